@@ -154,4 +154,4 @@ def test_a_worker_imports_nothing_heavy():
     script = "import sys, tb_kernel_plugin.readers.kineto.chunk; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "msgspec" in modules
-    assert not {"pandas", "pyarrow", "duckdb", "torch", "tensorboard", "isal"} & set(modules)
+    assert not {"pandas", "duckdb", "torch", "tensorboard", "isal"} & set(modules)

@@ -7,18 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import MISSING, Ints
-from tb_kernel_plugin.columnar.growing import narrow
+from tb_kernel_plugin.columnar.arrays import MISSING
 from tb_kernel_plugin.readers import naming
-from tb_kernel_plugin.readers.kineto.collect import Collector
+from tb_kernel_plugin.readers.kineto.batch import decode_batch
+from tb_kernel_plugin.readers.kineto.collect import Collector, Columns
 from tb_kernel_plugin.readers.kineto.decode import EventDecoder
 from tb_kernel_plugin.readers.kineto.events import Scalar
-from tb_kernel_plugin.readers.kineto.flows import informative_flows
 from tb_kernel_plugin.readers.kineto.unknown import UnknownEvents
 from tb_kernel_plugin.readers.table import DeviceKind, HostType
-from tb_kernel_plugin.readers.times import PLACEHOLDER
-
-Columns = dict[str, Ints]
 
 _COLLECTIVE = re.compile(rb'"Collective name":"[^"]')
 _FORWARD_THREAD = re.compile(rb'"Fwd thread id":"?[1-9]')
@@ -53,6 +49,7 @@ class ChunkColumns:
     """Ids refer to this chunk's own names, threads and arguments."""
 
     tables: dict[str, Columns]
+    """Those that have rows."""
     names: list[str]
     threads: list[tuple[str, str]]
     arguments: list[bytes]
@@ -67,24 +64,15 @@ class ChunkColumns:
 def read_chunk(chunk: Chunk) -> ChunkColumns:
     counts: Counter[str] = Counter()
     decoder, collector = EventDecoder(counts), Collector(counts)
-    for events in decoder.pieces(chunk.text(), chunk.last):
-        collector.add(events)
-        events.clear()  # The next piece then reuses memory that is still in the cache.
-    tables = {name: rows.arrays() for name, rows in collector.tables.items()}
-    tables |= collector.memory.tables()
-    host, device, flows = tables["host"], tables["device"], tables["flows"]
+    collector.add(decode_batch(chunk.text(), chunk.last, decoder))
+    tables = {name: rows.arrays() for name, rows in collector.tables.items() if len(rows)}
     names, arguments = list(collector.names), [b"{%s}" % text for text in collector.arguments]
-    _settle_host(host, names, arguments)
-    _settle_kernels(device, names, arguments)
-    for column in ("start", "duration"):
-        device[column][collector.counted_rows] = PLACEHOLDER
-    keep = informative_flows(flows, host, device)
-    tables["flows"] = {name: values[keep] for name, values in flows.items()}
+    if "host" in tables:
+        _settle_host(tables["host"], names, arguments)
+    if "device" in tables:
+        _settle_kernels(tables["device"], names, arguments)
     return ChunkColumns(
-        tables={
-            table: {name: narrow(name, values) for name, values in columns.items()}
-            for table, columns in tables.items()
-        },
+        tables=tables,
         names=names,
         threads=[_thread(pid, tid) for pid, tid in collector.threads],
         arguments=arguments,

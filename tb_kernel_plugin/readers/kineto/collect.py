@@ -1,35 +1,33 @@
-"""Typed events to columns. Each column is one list comprehension over events of one kind."""
+"""A chunk's events to columns. Python looks at the examples, and NumPy at the events."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, fields
-from typing import Any
+
+import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import MISSING, Ints
-from tb_kernel_plugin.columnar.growing import interner
+from tb_kernel_plugin.columnar.growing import interner, narrow
 from tb_kernel_plugin.readers.kineto import categories
+from tb_kernel_plugin.readers.kineto.batch import Batch
 from tb_kernel_plugin.readers.kineto.categories import Role
 from tb_kernel_plugin.readers.kineto.events import (
     ABSENT,
     NO_ARGUMENTS,
     Arguments,
-    Event,
     Scalar,
     descriptions,
     erase_device_ids,
     erase_operator_ids,
     launch_only,
 )
-from tb_kernel_plugin.readers.kineto.memory import MemoryCollector
-from tb_kernel_plugin.readers.kineto.numbers import SEPARATOR, integer, integers, nanoseconds
+from tb_kernel_plugin.readers.kineto.flows import repeated_flows
+from tb_kernel_plugin.readers.kineto.memory import memory_columns
+from tb_kernel_plugin.readers.kineto.numbers import integer, integers
 from tb_kernel_plugin.readers.kineto.unknown import UnknownEvents
-from tb_kernel_plugin.readers.table import (
-    ID_COLUMNS,
-    TABLES,
-    TIME_COLUMNS,
-    DeviceKind,
-    FlowType,
-    HostType,
-)
+from tb_kernel_plugin.readers.table import ID_COLUMNS, TABLES, DeviceKind, FlowType, HostType
+from tb_kernel_plugin.readers.times import PLACEHOLDER
+
+Columns = dict[str, Ints]
 
 UNCATEGORIZED = max(HostType) + 1
 """A host type that lasts until the whole file shows which dialect it is in."""
@@ -74,35 +72,31 @@ CHUNK_TABLES = {**TABLES, "marks": Marks}
 
 
 class Rows:
-    """The columns of one table, as Python lists. Times stay text until they are converted."""
+    """The columns of one table, in parts."""
 
     def __init__(self, table_type: type) -> None:
-        self._columns: dict[str, list[Any]] = {column.name: [] for column in fields(table_type)}
+        self._parts = {column.name: [np.zeros(0, np.int64)] for column in fields(table_type)}
         self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
-    def add(self, **columns: list[Any]) -> None:
-        """A column that is left out is MISSING."""
-        added = len(next(iter(columns.values())))
+    def add(self, **columns: Ints | int) -> None:
+        """The first is an array. A number stands for all rows, and MISSING for what is left out."""
+        added = np.size(next(iter(columns.values())))
         self._count += added
-        for name in self._columns.keys() - columns.keys():
-            columns[name] = [b"-1" if name in TIME_COLUMNS else MISSING] * added
-        for name, values in columns.items():
-            if name in TIME_COLUMNS and values:
-                self._columns[name].append(SEPARATOR.join(values) + SEPARATOR)
-            else:
-                self._columns[name] += values
+        for name, parts in self._parts.items():
+            values = columns.get(name, MISSING)
+            parts.append(np.full(added, values) if isinstance(values, int) else values)
 
-    def arrays(self) -> dict[str, Ints]:
-        arrays = {
-            name: nanoseconds(b"".join(values)) if name in TIME_COLUMNS else integers(values)
-            for name, values in self._columns.items()
-        }
-        for name in arrays.keys() & ID_COLUMNS:
-            arrays[name][arrays[name] == 0] = MISSING
-        return arrays
+    def column(self, name: str) -> Ints:
+        values = np.concatenate(self._parts[name])
+        if name in ID_COLUMNS:
+            values[values == 0] = MISSING
+        return values
+
+    def arrays(self) -> Columns:
+        return {name: narrow(name, self.column(name)) for name in self._parts}
 
 
 class Collector:
@@ -118,45 +112,40 @@ class Collector:
         self.categories: Counter[str] = Counter()
         """Of the events that last a while."""
         self.unknown = UnknownEvents()
-        self.memory = MemoryCollector(counts)
-        self.counted_rows: list[int] = []
-        """Device rows whose times are placeholders."""
         self.events = 0
-        self._call_ids: set[Scalar] = set()
-        self._device_ids: set[Scalar] = set()
 
-    def add(self, events: list[Event]) -> None:
+    def add(self, events: Batch) -> None:
         self.events += len(events)
-        self._call_ids, self._device_ids = set(), set()
-        groups = _grouped(events)
+        groups = dict(events.grouped([(e.ph, e.cat) for e in events.examples]))
+        phases = {phase for phase, _ in groups}
         for (phase, category), group in groups.items():
             if phase == "X":
                 self._spans(category, group)
             elif phase == "M":
                 self._metadata(group)
-            elif phase in categories.INSTANTS:
-                self.memory.add(group, self._threads)
             elif phase in categories.ASYNC_BEGINS:
                 self.unknown.add(category, len(group))
             elif len(phase) != 1 or not phase.isascii():
-                stray = sum(not (e.ph or e.cat or e.name) for e in group)  # Such as a closing {}.
+                stray = len(group.where(lambda e: not (e.ph or e.cat or e.name)))  # A closing {}.
                 self.counts["repaired_separators"] += stray
                 self.counts["skipped_events"] += len(group) - stray
                 self.events -= len(group)
         for (phase, category), group in groups.items():
             if phase in categories.FLOWS.get(category, ()):
                 self._flows(categories.FLOWS[category][phase], group)
-        if any(phase in ("B", "E") for phase, _ in groups):
-            self._marks([event for event in events if event.ph in ("B", "E")])
+        if phases.intersection(categories.INSTANTS):
+            self._memory(events.where(lambda e: e.ph in categories.INSTANTS))
+        if phases & {"B", "E"}:
+            self._marks(events.where(lambda e: e.ph in ("B", "E")))
 
-    def _spans(self, category: str, events: list[Event]) -> tuple[str, list[Event]]:
-        """Add events of one category. Returns their table, and those that were kept."""
+    def _spans(self, category: str, events: Batch) -> tuple[str, Batch | None]:
+        """Add events of one category. Returns their table, and those that have a row there."""
         self.categories[category] += len(events)
         role = categories.ROLES.get(category.lower(), Role.NOT_WORK)
         if category.lower() not in categories.ROLES:
-            durations = nanoseconds(SEPARATOR.join([*(e.dur for e in events), b""]))
-            self.unknown.add(category, len(events), durations)
-        events = self._work(role, events)
+            self.unknown.add(category, len(events), events.times("dur"))
+        if role is Role.NOT_WORK or not len(events := self._work(role, events)):
+            return "host", None
         if role in _DEVICE_KINDS:
             self._device(role, events)
             return "device", events
@@ -165,174 +154,144 @@ class Collector:
             return _PLAIN_TABLES[role], events
         if role is Role.WAIT:
             self._waits(events)
-            return "waits", []  # They have no duration for an ``E`` event to complete.
+            return "waits", None  # They have no duration for an ``E`` event to complete.
         if role in _HOST_TYPES:
             self._operators(_HOST_TYPES[role], events)
-        elif events:
+        else:
             self._calls(events)
         return "host", events
 
-    def _work(self, role: Role, events: list[Event]) -> list[Event]:
+    def _work(self, role: Role, events: Batch) -> Batch:
         if role is Role.MTIA_WORK:
-            return [e for e in events if e.name not in categories.MTIA_SYNCHRONIZATION]
+            return events.where(lambda e: e.name not in categories.MTIA_SYNCHRONIZATION)
         if role is Role.MTIA_CALL:  # Some are echoed on the device's own track.
-            return [e for e in events if str(e.pid) != str((e.args or NO_ARGUMENTS).device)]
+            return events.where(lambda e: str(e.pid) != str((e.args or NO_ARGUMENTS).device))
         if role is Role.UNCATEGORIZED:
-            on_host = [e for e in events if e.pid != categories.LEGACY_GPU_PROCESS]
+            on_host = events.where(lambda e: e.pid != categories.LEGACY_GPU_PROCESS)
             self.counts["legacy_cuda_times"] += len(events) - len(on_host)
             return on_host
-        return [] if role is Role.NOT_WORK else events
+        return events
 
-    def _span_columns(self, events: list[Event]) -> dict[str, list[Any]]:
+    def _span_columns(self, events: Batch) -> Columns:
         return {
-            "name": list(map(self.names.__getitem__, [e.name for e in events])),
+            "name": events.spread([self.names[e.name] for e in events.examples]),
             "thread": self._threads(events),
-            "start": [e.ts for e in events],
-            "duration": [e.dur for e in events],
+            "start": events.times("ts"),
+            "duration": events.times("dur"),
         }
 
-    def _threads(self, events: list[Event]) -> list[int]:
-        pids, tids = [e.pid for e in events], [e.tid for e in events]
-        if not pids or pids.count(pids[0]) < len(pids):
-            return list(map(self.threads.__getitem__, zip(pids, tids, strict=True)))
-        by_tid = {tid: self.threads[pids[0], tid] for tid in dict.fromkeys(tids)}
-        return [by_tid[tid] for tid in tids]
+    def _threads(self, events: Batch) -> Ints:
+        return events.spread([self.threads[e.pid, e.tid] for e in events.examples])
 
-    def _described(self, arguments: list[Arguments]) -> list[int]:
-        return list(map(self.arguments.__getitem__, descriptions(arguments)))
+    def _described(self, events: Batch, arguments: list[Arguments]) -> Ints:
+        return events.spread([self.arguments[text] for text in descriptions(arguments)])
 
-    def _operators(self, host_type: int, events: list[Event]) -> None:
-        arguments = _arguments(events)
-        ids = {"key": [a.sequence for a in arguments], "external_id": _external_ids(arguments)}
+    def _operators(self, host_type: int, events: Batch) -> None:
+        arguments = events.arguments()
+        sequence = events.ids("Sequence number")
+        external_id = _external_ids(events)
         erase_operator_ids(arguments)
         self.tables["host"].add(
             **self._span_columns(events),
-            **ids,
-            type=[int(host_type)] * len(events),
-            arguments=self._described(arguments),
+            type=int(host_type),
+            key=sequence,
+            external_id=external_id,
+            arguments=self._described(events, arguments),
         )
 
-    def _calls(self, events: list[Event]) -> None:
-        arguments = _arguments(events)
-        correlations = [a.correlation for a in arguments]
-        self._call_ids.update(correlations)
-        described = [MISSING] * len(events)
-        if [a for a in arguments if a.kernel is not ABSENT or a.kind is not ABSENT]:
-            described = self._described(list(map(launch_only, arguments)))
+    def _calls(self, events: Batch) -> None:
+        arguments = events.arguments()
+        described: Ints | int = MISSING
+        if any(a.kernel is not ABSENT or a.kind is not ABSENT for a in arguments):
+            described = self._described(events, list(map(launch_only, arguments)))
         self.tables["host"].add(
             **self._span_columns(events),
-            type=[int(HostType.CALL)] * len(events),
-            key=correlations,
-            external_id=_external_ids(arguments),
+            type=int(HostType.CALL),
+            key=events.ids("correlation"),
+            external_id=_external_ids(events),
             arguments=described,
         )
 
-    def _device(self, role: Role, events: list[Event]) -> None:
-        rows = self.tables["device"]
-        if role is Role.COUNTED_KERNEL:
-            self.counted_rows += range(len(rows), len(rows) + len(events))
-        kinds = [int(_DEVICE_KINDS[role])] * len(events)
+    def _device(self, role: Role, events: Batch) -> None:
+        kind: Ints | int = int(_DEVICE_KINDS[role])
         if role is Role.MTIA_WORK:
-            copy, compute = int(DeviceKind.MEMCPY), int(DeviceKind.COMPUTE)
-            kinds = [copy if e.name == categories.MTIA_COPY else compute for e in events]
-        arguments = _arguments(events)
-        ids: dict[str, list[Any]] = {
-            **_device_and_stream(events, arguments),
-            "correlation": [a.correlation for a in arguments],
-            "external_id": _external_ids(arguments),
-        }
-        self._device_ids.update(ids["correlation"])
-        erase_device_ids(arguments)
-        rows.add(
+            is_copy = events.spread([e.name == categories.MTIA_COPY for e in events.examples])
+            kind = np.where(is_copy, DeviceKind.MEMCPY, DeviceKind.COMPUTE)
+        arguments = events.arguments()
+        columns = {
             **self._span_columns(events),
-            **ids,
-            kind=kinds,
-            arguments=self._described(arguments),
+            **_device_and_stream(events, arguments),
+            "correlation": events.ids("correlation"),
+            "external_id": _external_ids(events),
+        }
+        if role is Role.COUNTED_KERNEL:
+            columns["start"][:] = columns["duration"][:] = PLACEHOLDER
+        erase_device_ids(arguments)
+        self.tables["device"].add(
+            **columns, kind=kind, arguments=self._described(events, arguments)
         )
 
-    def _waits(self, events: list[Event]) -> None:
-        arguments = _arguments(events)
+    def _waits(self, events: Batch) -> None:
+        arguments = events.arguments()
         self.tables["waits"].add(
             **_device_and_stream(events, arguments),
-            correlation=[a.correlation for a in arguments],
-            start=[e.ts for e in events],
-            on_stream=[a.wait_on_stream for a in arguments],
-            record=[a.wait_on_record for a in arguments],
+            correlation=events.ids("correlation"),
+            start=events.times("ts"),
+            on_stream=events.spread(integers([a.wait_on_stream for a in arguments])),
+            record=events.ids("wait_on_cuda_event_record_corr_id"),
         )
 
-    def _flows(self, flow_type: FlowType, events: list[Event]) -> None:
-        # A shortcut: ``informative_flows`` would drop these too, after paying for their columns.
-        known = {FlowType.LAUNCH: self._call_ids, FlowType.DEVICE: self._device_ids}
-        if repeated := known.get(flow_type):
-            events = [e for e in events if e.id not in repeated]
-        self.tables["flows"].add(
-            type=[int(flow_type)] * len(events),
-            id=[e.id for e in events],
-            thread=self._threads(events),
-            time=[e.ts for e in events],
-        )
+    def _flows(self, flow_type: FlowType, events: Batch) -> None:
+        ids, threads = events.ids("id"), self._threads(events)
+        host, device = self.tables["host"].column, self.tables["device"].column
+        keep = ~repeated_flows(flow_type, ids, threads, host, device)
+        if keep.any():
+            times = events.only(keep).times("ts")
+            self.tables["flows"].add(
+                id=ids[keep], thread=threads[keep], time=times, type=int(flow_type)
+            )
 
-    def _metadata(self, events: list[Event]) -> None:
+    def _metadata(self, events: Batch) -> None:
         self.thread_names += [
             (e.pid, e.tid if e.name == "thread_name" else WHOLE_PROCESS, str(e.args.name))
-            for e in events
+            for e in events.examples
             if e.name in ("thread_name", "process_name") and e.args and e.args.name is not None
         ]
 
-    def _marks(self, events: list[Event]) -> None:
-        begins = defaultdict(list)
-        for event in events:
-            if event.ph == "B":
-                begins[event.cat].append(event)
-        places: dict[int, tuple[int, int]] = {}
-        for category, group in begins.items():
+    def _memory(self, instants: Batch) -> None:
+        for table, columns in memory_columns(instants, self._threads, self.counts):
+            self.tables[table].add(**columns)
+
+    def _marks(self, events: Batch) -> None:
+        correlations = events.ids("correlation")
+        tables, rows = np.full((2, len(events)), MISSING)
+        begins = events.where(lambda e: e.ph == "B")
+        for category, group in begins.grouped([e.cat for e in begins.examples]):
             table, kept = self._spans(category, group)
-            number = list(TABLES).index(table)
-            for row, event in enumerate(kept, len(self.tables[table]) - len(kept)):
-                places[id(event)] = number, row
-        found = [places.get(id(event), (MISSING, MISSING)) for event in events]
+            if kept is not None:
+                own, end = np.searchsorted(events.number, kept.number), len(self.tables[table])
+                tables[own], rows[own] = list(TABLES).index(table), np.arange(end - len(kept), end)
         self.tables["marks"].add(
-            begins=[event.ph == "B" for event in events],
-            name=[self.names[event.name] if event.name else MISSING for event in events],
+            begins=events.spread([e.ph == "B" for e in events.examples]),
+            name=events.spread(
+                [self.names[e.name] if e.name else MISSING for e in events.examples]
+            ),
             thread=self._threads(events),
-            time=[event.ts for event in events],
-            table=[table for table, _ in found],
-            row=[row for _, row in found],
-            correlation=[arguments.correlation for arguments in _arguments(events)],
+            time=events.times("ts"),
+            table=tables,
+            row=rows,
+            correlation=correlations,
         )
 
 
-def _grouped(events: list[Event]) -> dict[tuple[str, str], list[Event]]:
-    """By ``ph`` and category. Two passes cost less than a tuple for each event."""
-    by_category = defaultdict(list)
-    for event in events:
-        by_category[event.cat].append(event)
-    groups = {}
-    for category, group in by_category.items():
-        phases = {e.ph for e in group}
-        for phase in sorted(phases):
-            mixed = len(phases) > 1
-            groups[phase, category] = [e for e in group if e.ph == phase] if mixed else group
-    return groups
-
-
-def _arguments(events: list[Event]) -> list[Arguments]:
-    return [e.args or NO_ARGUMENTS for e in events]
-
-
-def _device_and_stream(events: list[Event], arguments: list[Arguments]) -> dict[str, list[Any]]:
+def _device_and_stream(events: Batch, arguments: list[Arguments]) -> Columns:
     """From the arguments, or else from the track that the event is drawn on."""
-    return {
-        "device": [
-            integer(e.pid) if a.device is None else a.device
-            for e, a in zip(events, arguments, strict=True)
-        ],
-        "stream": [
-            integer(e.tid) if a.stream is None else a.stream
-            for e, a in zip(events, arguments, strict=True)
-        ],
-    }
+    pairs = list(zip(events.examples, arguments, strict=True))
+    devices = [integer(e.pid) if a.device is None else a.device for e, a in pairs]
+    streams = [integer(e.tid) if a.stream is None else a.stream for e, a in pairs]
+    return {"device": events.spread(integers(devices)), "stream": events.spread(integers(streams))}
 
 
-def _external_ids(arguments: list[Arguments]) -> list[Scalar]:
-    return [a.external_id or a.external_id_2021 for a in arguments]
+def _external_ids(events: Batch) -> Ints:
+    ids = events.ids("External id")
+    return ids if ids.all() else np.where(ids, ids, events.ids("external id"))

@@ -1,13 +1,11 @@
-"""Text to typed events: at full speed where it is valid, and event by event where it is not."""
+"""Text to typed events: many at once where it is valid, and one by one where it is not."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
 
-from tb_kernel_plugin.readers import limits
 from tb_kernel_plugin.readers.kineto.boundaries import split_events
 from tb_kernel_plugin.readers.kineto.events import AnyEvent, Event
 from tb_kernel_plugin.readers.kineto.repair import (
@@ -21,7 +19,7 @@ from tb_kernel_plugin.readers.kineto.repair import (
 )
 
 PIECE_BYTES = (256 << 10, 8 << 10)
-"""A piece's events fit the processor's cache. One that fails is tried again in smaller ones."""
+"""A piece that fails is tried again in smaller ones."""
 
 INVALID = (msgspec.DecodeError, UnicodeDecodeError)
 
@@ -43,20 +41,20 @@ class EventDecoder:
         self.tail: bytes | None = None
         """What follows the array of events, if it ends in this chunk."""
 
-    def pieces(self, text: bytes, last: bool) -> Iterator[list[Event]]:
-        try:
-            for start, end in split_events(text, PIECE_BYTES[0]):
-                yield self._piece(memoryview(text)[start:end], last and end == len(text))
-        except RecursionError:
-            raise limits.TooDeep from None
+    def events(self, text: bytes, last: bool) -> list[Event]:
+        """``text`` goes from the start of one event to that of another, or to the file's end."""
+        events: list[Event] = []
+        for start, end in split_events(text, PIECE_BYTES[0]):
+            events += self._piece(memoryview(text)[start:end], last and end == len(text))
+        return events
 
     def _piece(self, piece: memoryview, last: bool) -> list[Event]:
-        if not last and (events := _valid_events(piece)) is not None:
+        if not last and (events := valid_events(piece)) is not None:
             return events
         text, events = bytes(piece), []
         for start, end in split_events(text, PIECE_BYTES[1]):
             final = last and end == len(text)
-            valid = None if final else _valid_events(piece[start:end])
+            valid = None if final else valid_events(piece[start:end])
             events += self._one_by_one(text[start:end], final) if valid is None else valid
         return events
 
@@ -70,16 +68,16 @@ class EventDecoder:
 
     def _span(self, text: bytes) -> list[Event]:
         """As a rule one event and its comma. The commonest faults are tried first."""
-        if (events := _valid_events(text)) is not None:
+        if (events := valid_events(text)) is not None:
             return events
         end = text.rfind(b"}") + 1
         gap = text[end:]
-        if gap.strip() != b"," and (events := _valid_events(text[:end] + b",")) is not None:
+        if gap.strip() != b"," and (events := valid_events(text[:end] + b",")) is not None:
             self._check_gap(gap, b",")
             return events
         for repair in (repair_name, repair_paths, repair_numbers, repair_encoding):
             before, text = text, repair(text)
-            if text != before and (events := _valid_events(text)) is not None:
+            if text != before and (events := valid_events(text)) is not None:
                 self._counts["repaired_events"] += 1
                 return events
         return self._damaged(text, last=False)
@@ -139,7 +137,7 @@ def _array_end(gap: bytes) -> int | None:
     return end.start() if end else None
 
 
-def _valid_events(text: bytes | memoryview) -> list[Event] | None:
+def valid_events(text: bytes | memoryview) -> list[Event] | None:
     """Decode events that each end with a comma."""
     try:
         events = _decode_many(_checked(b"".join((b"[", text, b"{}]"))))

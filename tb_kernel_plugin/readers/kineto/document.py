@@ -13,7 +13,7 @@ from tb_kernel_plugin.readers.kineto.chunk import Chunk, Extent
 from tb_kernel_plugin.readers.limits import Refused
 from tb_kernel_plugin.readers.raw_file import RawFile
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 _WINDOW_BYTES = 1 << 14
 _NOT_BLANK = re.compile(rb"[^\s%s]" % codecs.BOM_UTF8)
 _KEY_OVERLAP = 256

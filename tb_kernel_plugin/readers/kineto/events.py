@@ -125,8 +125,32 @@ class AnyEvent(Event):
     args: MemoryArguments | None = None
 
 
+_ATTRIBUTES = {
+    key: attribute
+    for struct in (Event, MemoryArguments)
+    for key, attribute in zip(
+        struct.__struct_encode_fields__, struct.__struct_fields__, strict=True
+    )
+}
+READ_KEYS = tuple(_ATTRIBUTES)
+TIME_KEYS = ("ts", "dur")
+VARYING_IN_EVENT = (*TIME_KEYS, "id")
+VARYING_IN_ARGUMENTS = (
+    *("External id", "external id", "correlation", "Sequence number"),
+    "wait_on_cuda_event_record_corr_id",
+    *("Addr", "Bytes", "Total Allocated", "Total Reserved"),
+)
+"""The numbers that differ between events that are otherwise the same. ``Batch`` reads them."""
+
 NO_ARGUMENTS = Arguments()
 _encode = msgspec.json.Encoder().encode
+
+
+def values_of(key: str, events: list[Event]) -> list[Scalar]:
+    """Each event's value for a key, of its own or of its arguments."""
+    attribute = _ATTRIBUTES[key]
+    holders = events if key in VARYING_IN_EVENT else [e.args or NO_ARGUMENTS for e in events]
+    return [getattr(holder, attribute, None) for holder in holders]
 
 
 def erase_operator_ids(arguments: list[Arguments]) -> None:

@@ -1,31 +1,41 @@
 """Kineto draws a flow for every launch. Nearly all only repeat a correlation id."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints
-from tb_kernel_plugin.readers.table import FlowType, HostType
+from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, sorted_distinct
+from tb_kernel_plugin.readers.table import EventTable, FlowType, HostType
+
+Column = Callable[[str], Ints]
+"""Gives a table's column by its name."""
 
 
-def informative_flows(
-    flows: Mapping[str, Ints], host: Mapping[str, Ints], device: Mapping[str, Ints]
-) -> Flags:
-    """Which flow ends say something that these events do not."""
-    keep = (flows["id"] != MISSING) & (flows["time"] != MISSING)
-    starts, ends = flows["type"] == FlowType.LAUNCH, flows["type"] == FlowType.DEVICE
-    if ends.any():
-        keep[ends] &= ~_among(flows["id"][ends], device["correlation"])
-        # A call that launched nothing gets the end of a flow on its own thread.
-        keep[ends] &= ~_among(flows["thread"][ends], host["thread"][host["type"] == HostType.CALL])
-    if starts.any():
-        keep[starts] &= ~_among(flows["id"][starts], host["key"][host["type"] == HostType.CALL])
+def informative_flows(table: EventTable) -> Flags:
+    """Which flow ends say something that the other events do not."""
+    flows, host, device = table.flows, vars(table.host).__getitem__, vars(table.device).__getitem__
+    keep = (flows.id != MISSING) & (flows.time != MISSING)
+    for flow_type in (FlowType.LAUNCH, FlowType.DEVICE):
+        if (own := flows.type == flow_type).any():
+            keep[own] &= ~repeated_flows(flow_type, flows.id[own], flows.thread[own], host, device)
     return keep
+
+
+def repeated_flows(
+    flow_type: FlowType, ids: Ints, threads: Ints, host: Column, device: Column
+) -> Flags:
+    if flow_type not in (FlowType.LAUNCH, FlowType.DEVICE):
+        return np.zeros(len(ids), bool)
+    calls = host("type") == HostType.CALL
+    if flow_type == FlowType.LAUNCH:
+        return _among(ids, host("key")[calls])
+    # A call that launched nothing gets the end of a flow on its own thread.
+    return _among(ids, device("correlation")) | _among(threads, host("thread")[calls])
 
 
 def _among(values: Ints, known: Ints) -> Flags:
     """Several times faster here than ``np.isin``, which hashes both sides."""
     if not len(known):
         return np.zeros(len(values), bool)
-    known = np.sort(known)
+    known = sorted_distinct(known)
     return known[np.searchsorted(known, values).clip(max=len(known) - 1)] == values

@@ -1,18 +1,14 @@
 """The instants that allocators write. In mid-2021 they have neither an address nor totals."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import MISSING, Ints
-from tb_kernel_plugin.readers.kineto.events import Event, MemoryArguments
-from tb_kernel_plugin.readers.kineto.numbers import (
-    SEPARATOR,
-    integers,
-    nanoseconds,
-    signed_integers,
-)
+from tb_kernel_plugin.readers.kineto.batch import Batch
+from tb_kernel_plugin.readers.kineto.events import MemoryArguments
+from tb_kernel_plugin.readers.kineto.numbers import integers
 from tb_kernel_plugin.readers.limits import MAX_MEMORY_BYTES
 from tb_kernel_plugin.readers.table import CPU
 
@@ -25,44 +21,35 @@ _MOST_DEVICES = 1 << 15
 _NOTHING = MemoryArguments()
 
 
-class MemoryCollector:
-    def __init__(self, counts: Counter[str]) -> None:
-        self._counts = counts
-        self._parts: dict[str, list[Columns]] = defaultdict(list)
-
-    def add(self, instants: list[Event], threads: Callable[[list[Event]], list[int]]) -> None:
-        for name, table in _TABLES.items():
-            if events := [event for event in instants if event.name == name and event.args]:
-                columns = _columns(events)
-                columns["thread"] = np.array(threads(events))
-                size = columns["bytes"]
-                valid = (columns["time"] >= 0) & (columns["device"] < _MOST_DEVICES) & (size != 0)
-                # A request that fails can be of any size.
-                valid &= (abs(size / MAX_MEMORY_BYTES) < 1) if table == "memory" else size > 0
-                self._counts["invalid_memory_events"] += int(np.count_nonzero(~valid))
-                self._parts[table].append({key: column[valid] for key, column in columns.items()})
-
-    def tables(self) -> dict[str, Columns]:
-        """Only those that have had events."""
-        return {
-            table: {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-            for table, parts in self._parts.items()
-        }
+def memory_columns(
+    instants: Batch, threads: Callable[[Batch], Ints], counts: Counter[str]
+) -> Iterator[tuple[str, Columns]]:
+    """The rows of each table that these events have any for."""
+    for name, events in instants.grouped([e.name if e.args else "" for e in instants.examples]):
+        if table := _TABLES.get(name):
+            columns = {**_columns(events), "thread": threads(events)}
+            size = columns["bytes"]
+            valid = (columns["time"] >= 0) & (columns["device"] < _MOST_DEVICES) & (size != 0)
+            # A request that fails can be of any size.
+            valid &= (abs(size / MAX_MEMORY_BYTES) < 1) if table == "memory" else size > 0
+            counts["invalid_memory_events"] += int(np.count_nonzero(~valid))
+            yield table, {key: column[valid] for key, column in columns.items()}
 
 
-def _columns(events: list[Event]) -> Columns:
-    arguments = [e.args if isinstance(e.args, MemoryArguments) else _NOTHING for e in events]
-    address = signed_integers([a.memory_address or 0 for a in arguments])
+def _columns(events: Batch) -> Columns:
+    arguments = [a if isinstance(a, MemoryArguments) else _NOTHING for a in events.arguments()]
+    address = events.signed("Addr")
+    devices = _devices(
+        integers([a.memory_device_type for a in arguments]),
+        integers([a.memory_device for a in arguments]),
+    )
     return {
-        "time": nanoseconds(SEPARATOR.join([*(event.ts for event in events), b""])),
-        "device": _devices(
-            integers([a.memory_device_type for a in arguments]),
-            integers([a.memory_device for a in arguments]),
-        ),
+        "time": events.times("ts"),
+        "device": events.spread(devices),
         "address": np.where(address == 0, MISSING, address),
-        "bytes": signed_integers([a.memory_bytes for a in arguments]),
-        "allocated": _total(integers([a.memory_allocated for a in arguments])),
-        "reserved": _total(integers([a.memory_reserved for a in arguments])),
+        "bytes": events.signed("Bytes"),
+        "allocated": _total(events.ids("Total Allocated")),
+        "reserved": _total(events.ids("Total Reserved")),
     }
 
 

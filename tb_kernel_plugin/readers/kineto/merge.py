@@ -44,9 +44,9 @@ class Merger:
             "thread": [self._threads[thread] for thread in chunk.threads],
             "arguments": [self._argument_id(text) for text in chunk.arguments],
         }
-        marks = chunk.tables["marks"]
-        first_rows = np.array([*(self._tables[name].rows for name in TABLES), 0])
-        marks["row"] = marks["row"] + first_rows[marks["table"]]
+        if marks := chunk.tables.get("marks"):
+            first_rows = np.array([*(self._tables[name].rows for name in TABLES), 0])
+            marks["row"] = marks["row"] + first_rows[marks["table"]]
         for table, columns in chunk.tables.items():
             for column in columns.keys() & new_ids:
                 columns[column] = renumber(columns[column], new_ids[column])
@@ -74,7 +74,7 @@ class Merger:
         close_pairs(self._tables["marks"].finish(), tables.values(), counts)
         keep_rows(ranges, (ranges.start > 0) & (ranges.duration >= 0))
         settle_host_types(table, self._categories, self._unknown, counts)
-        keep_rows(flows, informative_flows(vars(flows), vars(table.host), vars(table.device)))
+        keep_rows(flows, informative_flows(table))
         settle_times(table, counts)
         counts["unknown_category"] += self._unknown.counts.total()
         details = {"unknown_category": self._unknown.describe()}

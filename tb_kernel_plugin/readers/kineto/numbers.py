@@ -14,7 +14,7 @@ from tb_kernel_plugin.readers.kineto.events import Scalar
 SEPARATOR = b"\0"
 """Ends each number in the text that ``nanoseconds`` takes. No JSON value holds it."""
 
-_LATEST = 1 << 62
+LATEST = 1 << 62
 """A start plus a duration still fits 64 bits."""
 _MOST_DIGITS = 19
 _SCALES = np.array([1000, 100, 10, 1])
@@ -34,7 +34,7 @@ def nanoseconds(text: bytes) -> Ints:
     decimals[rows] = ends[rows] - points - 1
     digits = np.fromstring(text.translate(_TO_SPACES, b"."), np.int64, sep=" ")
     scales = _SCALES[decimals.clip(max=3)]
-    values = np.where((digits < 0) | (digits >= _LATEST // scales), MISSING, digits * scales)
+    values = np.where((digits < 0) | (digits >= LATEST // scales), MISSING, digits * scales)
     lengths = np.diff(ends, prepend=-1) - 1
     for row in np.flatnonzero((decimals > 3) | (lengths - (decimals > 0) > _MOST_DIGITS)):
         values[row] = _exact(text[ends[row] - lengths[row] : ends[row]])
@@ -44,7 +44,7 @@ def nanoseconds(text: bytes) -> Ints:
 def _exact(number: bytes) -> int:
     with suppress(ArithmeticError, ValueError):
         value = Decimal(number.strip(b'"').decode()).scaleb(3)
-        if 0 <= value < _LATEST:
+        if 0 <= value < LATEST:
             return int(value.to_integral_value(ROUND_HALF_EVEN))
     return MISSING
 

@@ -1,0 +1,176 @@
+"""A chunk's events, held as a few decoded examples and, for each event, which one it repeats."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, flags_for, missing, run_starts
+from tb_kernel_plugin.columnar.growing import interner
+from tb_kernel_plugin.readers.kineto.decode import EventDecoder, valid_events
+from tb_kernel_plugin.readers.kineto.digits import Digits, Places
+from tb_kernel_plugin.readers.kineto.events import NO_ARGUMENTS, Arguments, Event, values_of
+from tb_kernel_plugin.readers.kineto.layouts import VARYING
+from tb_kernel_plugin.readers.kineto.numbers import (
+    SEPARATOR,
+    integers,
+    nanoseconds,
+    signed_integers,
+)
+from tb_kernel_plugin.readers.kineto.repeats import Repeats, find_repeats
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class _Source:
+    text: bytes
+    starts: Ints
+    """Where each of the chunk's events starts in the text."""
+    places: Ints
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some events of a chunk, in the file's order. An event that repeats none is its own example.
+
+    In an example, the fields of ``VARYING`` hold its own numbers, not those of its repeats. So
+    they are read with ``times``, ``ids`` and ``signed``, and all else with ``spread``.
+    """
+
+    examples: list[Event]
+    example: Ints
+    """Each event's index into ``examples``."""
+    number: Ints
+    """Each event's place among all those of the chunk."""
+    _layout: Ints
+    """Of each example; MISSING for one that has no repeats."""
+    _source: _Source
+
+    def __len__(self) -> int:
+        return len(self.example)
+
+    def arguments(self) -> list[Arguments]:
+        return [event.args or NO_ARGUMENTS for event in self.examples]
+
+    def spread(self, values: Sequence[int] | Ints) -> Ints:
+        """One value for each example to one for each event."""
+        return np.asarray(values, np.int64).take(self.example)
+
+    def times(self, key: str) -> Ints:
+        def from_examples(events: list[Event]) -> Ints:
+            return nanoseconds(SEPARATOR.join([*map(attrgetter(key), events), b""]))
+
+        return self._read(key, Digits.nanoseconds, from_examples)
+
+    def ids(self, key: str) -> Ints:
+        """What is negative or no integer becomes MISSING."""
+        ids = self._read(key, Digits.integers, lambda events: integers(values_of(key, events)))
+        return np.maximum(ids, MISSING, out=ids)
+
+    def signed(self, key: str) -> Ints:
+        """What is no integer becomes 0."""
+        return self._read(
+            key, Digits.integers, lambda events: signed_integers(values_of(key, events))
+        )
+
+    def where(self, test: Callable[[Event], object]) -> "Batch":
+        """The events whose example passes ``test``."""
+        passes = flags_for(self.examples, test)
+        return self._part(np.flatnonzero(passes), np.flatnonzero(passes[self.example]))
+
+    def only(self, keep: Flags) -> "Batch":
+        used = np.bincount(self.example[keep], minlength=len(self.examples))
+        return self._part(np.flatnonzero(used), np.flatnonzero(keep))
+
+    def grouped(self, keys: list[Key]) -> Iterator[tuple[Key, "Batch"]]:
+        """``keys`` has one for each example."""
+        codes = interner()
+        of_example = np.array([codes[key] for key in keys], np.int64)
+        of_example = of_example.astype(np.min_scalar_type(len(codes)))  # Sorted by radix.
+        examples, events = (_rows_by_code(c) for c in (of_example, of_example[self.example]))
+        for key, own_examples, own_events in zip(codes, examples, events, strict=True):
+            yield key, self._part(own_examples, own_events)
+
+    def _part(self, examples: Ints, events: Ints) -> "Batch":
+        renumbered = np.empty(len(self.examples), np.intp)
+        renumbered[examples] = np.arange(len(examples))
+        return Batch(
+            [self.examples[row] for row in examples.tolist()],
+            renumbered.take(self.example.take(events)),
+            self.number.take(events),
+            self._layout.take(examples),
+            self._source,
+        )
+
+    def _read(
+        self,
+        key: str,
+        from_text: Callable[[Digits], Ints],
+        from_examples: Callable[[list[Event]], Ints],
+    ) -> Ints:
+        """A number that has no place in the text is the same in an example and its repeats."""
+        source = self._source
+        places = Places(*source.places[VARYING.index(key)].take(self._layout, axis=1))
+        placeless = np.flatnonzero(places.digits == 0)
+        if len(placeless) == len(self.examples):
+            return self.spread(from_examples(self.examples))
+        values = from_text(Digits(source.text, source.starts[self.number], places, self.example))
+        if len(placeless):
+            others = np.zeros(len(self.examples), np.int64)
+            others[placeless] = from_examples([self.examples[row] for row in placeless.tolist()])
+            values += self.spread(others)  # Reading no digits gave 0.
+        return values
+
+
+def decode_batch(text: bytes, last: bool, decoder: EventDecoder) -> Batch:
+    """Decode one example of each repeated event, and give all other text to ``decoder``."""
+    repeats = find_repeats(text)
+    if repeats is None:
+        events = decoder.events(text, last)
+        numbers = np.arange(len(events))
+        nowhere = np.zeros((len(VARYING), len(Places._fields), 1), np.intp)
+        return Batch(
+            events, numbers, numbers, missing(len(events)), _Source(text, numbers, nowhere)
+        )
+
+    examples, example_numbers = _valid_examples(text, repeats)
+    renumbered = np.full(len(repeats.example_piece), MISSING)
+    renumbered[example_numbers] = np.arange(len(examples))
+    example = np.where(repeats.is_event, renumbered[repeats.example], MISSING)
+    repeated = example != MISSING
+
+    # Each run of other pieces is decoded as a whole, and its events take the place of its first.
+    count = repeated.astype(np.intp)
+    turns = np.flatnonzero(np.diff(repeated, prepend=True, append=True))
+    for first, end in turns.reshape(-1, 2).tolist():
+        run = text[repeats.edges[first] : repeats.edges[end]]
+        events = decoder.events(run, last and end == len(example))
+        examples += events
+        count[first] = len(events)
+    example = np.repeat(example, count)
+    example[example == MISSING] = np.arange(len(example_numbers), len(examples))
+    layout = missing(len(examples))
+    layout[: len(example_numbers)] = repeats.example_layout[example_numbers]
+    source = _Source(text, np.repeat(repeats.edges[:-1] * repeated, count), repeats.places)
+    return Batch(examples, example, np.arange(len(example)), layout, source)
+
+
+def _valid_examples(text: bytes, repeats: Repeats) -> tuple[list[Event], Ints]:
+    """The examples of whole events that are valid JSON, and their numbers."""
+    numbers = np.flatnonzero(np.bincount(repeats.example[repeats.is_event]))
+    pieces = repeats.example_piece[numbers]
+    spans = zip(repeats.edges[pieces].tolist(), repeats.edges[pieces + 1].tolist(), strict=True)
+    texts = [text[start:end] for start, end in spans]
+    if (events := valid_events(b"".join(texts))) is not None:
+        return events, numbers
+    singles = [valid_events(one) for one in texts]
+    return [one[0] for one in singles if one], numbers[flags_for(singles, bool)]
+
+
+def _rows_by_code(codes: NDArray[Any]) -> list[Ints]:
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(run_starts(codes[order])))[1:]
