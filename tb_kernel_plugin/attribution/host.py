@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -26,7 +27,11 @@ from tb_kernel_plugin.attribution.steps import Steps, find_steps
 from tb_kernel_plugin.attribution.timeline import HostTimeline, build_timeline
 from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints
 from tb_kernel_plugin.columnar.labels import Labels, combine
+from tb_kernel_plugin.columnar.threads import side_by_side
 from tb_kernel_plugin.readers.table import EventTable
+
+_Stack = tuple[tuple[str, bool], ...]
+"""The name of each range and operator that is open on a thread, and whether it is a range."""
 
 
 @dataclass
@@ -78,12 +83,17 @@ def attribute_host(
 ) -> HostContext:
     """Expects ``prepare_in_place`` to have run on ``table``."""
     timeline = build_timeline(table)
-    launches = find_launches(table, timeline)
-    steps = find_steps(timeline, step_pattern)
-    nodes = find_nodes(table, timeline)
-    callers = find_callers(table, timeline, launches.anchor, nodes, steps)
 
-    annotation, call_stack = _find_stacks(timeline, callers)
+    def find_links() -> tuple[Launches, Steps, Nodes, Callers]:
+        launches = find_launches(table, timeline)
+        steps = find_steps(timeline, step_pattern)
+        nodes = find_nodes(table, timeline)
+        return launches, steps, nodes, find_callers(table, timeline, launches.anchor, nodes, steps)
+
+    own_stacks, links = side_by_side(partial(_own_stacks, timeline), find_links)
+    launches, steps, nodes, callers = links
+    annotation, call_stack = _inherit_stacks(own_stacks, callers)
+    del own_stacks, links
     uploads = uploading_rows(table, launches.anchor)
     phase = phases.find_phases(timeline, nodes, steps, annotation, callers.is_worker, uploads)
     callers.inherit(phase, phases.OTHER)
@@ -118,14 +128,16 @@ def attribute_host(
     )
 
 
-def _find_stacks(timeline: HostTimeline, callers: Callers) -> tuple[Labels[Path], Labels[Path]]:
-    """Rule 4: the path of ranges, and that of ranges and operators, in one pass."""
+def _own_stacks(timeline: HostTimeline) -> Labels[_Stack]:
     is_range, names = timeline.is_range, timeline.names
     marked = [(name, flag) for flag in (False, True) for name in names.values]
     codes = names.codes.astype(np.int32)
     codes[is_range] += len(names.values)
-    stacks = timeline.nesting.paths(Labels(codes, marked), is_range | timeline.is_operator)
-    del codes
+    return timeline.nesting.paths(Labels(codes, marked), is_range | timeline.is_operator)
+
+
+def _inherit_stacks(stacks: Labels[_Stack], callers: Callers) -> tuple[Labels[Path], Labels[Path]]:
+    """Rule 4: the path of ranges, and that of ranges and operators."""
     name_of, flag_of = itemgetter(0), itemgetter(1)
     inherited = combine(
         lambda outer, own: (*filter(flag_of, outer), *own),

@@ -1,5 +1,7 @@
 """Puts an event table, in place, into an order that does not depend on the file's."""
 
+from functools import partial
+
 import numpy as np
 
 from tb_kernel_plugin.attribution.collective_names import name_collectives
@@ -7,15 +9,19 @@ from tb_kernel_plugin.attribution.launches import add_calls_known_from_flows
 from tb_kernel_plugin.attribution.nesting import alphabetical_ranks, nesting_order
 from tb_kernel_plugin.columnar.arrays import Ints, take
 from tb_kernel_plugin.columnar.growing import permute
-from tb_kernel_plugin.readers.table import TABLES, EventTable, HostType
+from tb_kernel_plugin.columnar.threads import side_by_side
+from tb_kernel_plugin.readers.table import TABLES, DeviceEvents, EventTable, HostEvents, HostType
 
 
 def prepare_in_place(table: EventTable) -> None:
     """A sorted copy would double the memory that the largest traces take."""
     _number_threads(table)
     add_calls_known_from_flows(table)
-    _sort_host_events(table)
-    _sort_device_events(table)
+    ranks = alphabetical_ranks(table.names)
+    side_by_side(
+        partial(_sort_host_events, table.host, ranks),
+        partial(_sort_device_events, table.device, ranks),
+    )
     name_collectives(table)
 
 
@@ -29,18 +35,15 @@ def _number_threads(table: EventTable) -> None:
     table.device.process = take(number, table.device.process)
 
 
-def _sort_device_events(table: EventTable) -> None:
-    device = table.device
-    ranks = alphabetical_ranks(table.names)[device.name]
-    keys = (device.start, device.device, device.stream, device.correlation, device.duration, ranks)
+def _sort_device_events(device: DeviceEvents, ranks: Ints) -> None:
+    name = ranks[device.name]
+    keys = (device.start, device.device, device.stream, device.correlation, device.duration, name)
     permute(device, np.lexsort(keys[::-1]))
 
 
-def _sort_host_events(table: EventTable) -> None:
+def _sort_host_events(host: HostEvents, ranks: Ints) -> None:
     """A call comes after every span that starts with it, since those contain its start."""
-    host = table.host
     host.start = host.start.astype(np.int64, copy=False)
-    ranks = alphabetical_ranks(table.names)
 
     def outer_first(rows: Ints) -> list[Ints]:
         kind = host.type[rows]

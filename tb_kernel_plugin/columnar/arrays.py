@@ -16,7 +16,7 @@ MISSING = -1
 
 T = TypeVar("T")
 
-_BLOCK = 1 << 15
+_BLOCK = 1 << 16
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -39,8 +39,10 @@ def take(values: NDArray[Any], rows: Ints, fill: Any = MISSING) -> NDArray[Any]:
         return np.full(len(rows), fill, values.dtype)
     taken = np.empty(len(rows), values.dtype)
     for block in blocks(len(rows)):
-        values.take(rows[block], out=taken[block], mode="clip")
-        np.putmask(taken[block], rows[block] < 0, fill)
+        wanted, out = rows[block], taken[block]
+        values.take(wanted, out=out, mode="clip")
+        if wanted.min() < 0:
+            np.putmask(out, wanted < 0, fill)
     return taken
 
 

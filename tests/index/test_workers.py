@@ -19,7 +19,7 @@ from tb_kernel_plugin.index.indexer import Indexer
 from tb_kernel_plugin.index.options import IndexOptions, index_options
 from tb_kernel_plugin.index.schema import KERNELS
 from tb_kernel_plugin.index.workers import local, resources
-from tb_kernel_plugin.index.workers.chunks import map_in_processes
+from tb_kernel_plugin.index.workers.chunks import Helpers
 from tb_kernel_plugin.index.workers.process import Worker, WorkerLostError
 from tb_kernel_plugin.logdir.discovery import discover
 from tests.support.trace_builder import training_trace
@@ -103,12 +103,35 @@ def test_a_lost_worker_says_how_it_ended(worker):
 
 def test_chunks_are_mapped_in_order_and_lazily():
     chunks = itertools.count()
-    results = map_in_processes(2, operator.neg, chunks)
+    results = Helpers(2, "operator").map(operator.neg, chunks)
     assert list(itertools.islice(results, 20)) == [-n for n in range(20)]
-    assert next(chunks) <= 24
+    assert next(chunks) <= 33
     assert len(workers_of()) == 2
     results.close()
     assert workers_of() == []
+
+
+def test_the_caller_takes_the_chunks_that_its_helpers_have_no_room_for():
+    def slow_elsewhere(caller):
+        time.sleep(0 if os.getpid() == caller else 0.5)
+        return os.getpid()
+
+    pids = list(Helpers(1, "time").map(slow_elsewhere, [os.getpid()] * 5))
+    assert [pid == os.getpid() for pid in pids] == [False, False, True, True, True]
+
+
+def test_errors_come_in_the_order_of_the_chunks():
+    results = Helpers(1, "operator").map(int, ["1", "first", "second"])
+    assert next(results) == 1
+    with pytest.raises(ValueError, match="first"):
+        next(results)
+    assert workers_of() == []
+
+
+def test_without_helpers_no_process_is_started():
+    chunks = itertools.count()
+    results = Helpers(0, "operator").map(operator.neg, chunks)
+    assert (next(results), next(results), next(chunks), workers_of()) == (0, -1, 2, [])
 
 
 @pytest.mark.parametrize("name", ["t.json", "t.json.gz"])
@@ -124,7 +147,7 @@ def test_a_file_parsed_in_parallel_gives_the_same_index(tmp_path, monkeypatch, n
     [parallel] = Indexer(workers=2, isolate=True).entries(
         files, lambda trace, fraction: counts.append(len(workers_of()))
     )
-    assert max(counts) == 3
+    assert max(counts) == 2
     assert parallel.summary.duration_ns == 700 * STEP_NS
     assert (parallel.directory / KERNELS.file).read_bytes() == table
     assert workers_of() == []
@@ -224,7 +247,7 @@ import signal, time
 from tb_kernel_plugin.index.workers.process import Worker
 signal.signal(signal.SIGINT, signal.default_int_handler)
 Worker().call(exec, "from tb_kernel_plugin.index.workers.chunks import *; import time; "
-    "list(map_in_processes(2, time.sleep, [600, 600]))")
+    "list(Helpers(2, 'time').map(time.sleep, [600, 600]))")
 """
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as parent:
         eventually(lambda: len(workers_of(parent.pid)) == 3)

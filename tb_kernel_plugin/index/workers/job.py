@@ -1,6 +1,6 @@
 """The work for one trace file: the same in this process, in a worker and on Dask."""
 
-import functools
+import contextlib
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from tb_kernel_plugin.index.cache.lease import unique_name
 from tb_kernel_plugin.index.options import IndexOptions
 from tb_kernel_plugin.index.schema import Summary
 from tb_kernel_plugin.index.side_inputs import KINDS, SideInput
-from tb_kernel_plugin.index.workers.chunks import map_in_processes
+from tb_kernel_plugin.index.workers.chunks import Helpers
 from tb_kernel_plugin.index.workers.process import WorkerLostError
 from tb_kernel_plugin.logdir.discovery import TraceFile
 from tb_kernel_plugin.logdir.listing import reason
@@ -20,6 +20,7 @@ from tb_kernel_plugin.logdir.storage import open_trace
 
 _READING_SHARE = 0.8
 """The part of a progress bar that reading fills; attribution and writing are the rest."""
+_PARSER_MODULE = "tb_kernel_plugin.readers.kineto.chunk"
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ Outcome = Built | Failed | Unwritable
 
 
 def run_job(job: Job, parsers: int, report: Callable[[float], None]) -> Outcome:
-    """Index a file, parsing it in ``parsers`` processes, or in this one if that is 1."""
+    """Index a file, parsing it in ``parsers`` processes, of which this is one."""
     try:
         return _build(job, parsers, report)
     except Exception as error:
@@ -75,11 +76,12 @@ def failure_from(error: BaseException) -> Failed:
 
 
 def _build(job: Job, parsers: int, report: Callable[[float], None]) -> Outcome:
-    from tb_kernel_plugin.readers.trace import read_trace
+    progress = _by_percent(job.trace.size, report)
+    helpers = Helpers(parsers - 1, _PARSER_MODULE)
+    with contextlib.closing(helpers), open_trace(job.trace.url) as stream:
+        from tb_kernel_plugin.readers.trace import read_trace
 
-    map_chunks: Any = functools.partial(map_in_processes, parsers) if parsers > 1 else map
-    with open_trace(job.trace.url) as stream:
-        table = read_trace(stream, job.trace.file, map_chunks, _by_percent(job.trace.size, report))
+        table = read_trace(stream, job.trace.file, helpers.map, progress)
     side_inputs = {side.name: _read_side_input(side) for side in job.options.side_inputs}
     from tb_kernel_plugin.index.build import write_index
 

@@ -6,6 +6,8 @@ pickles over its standard streams.
 """
 
 import contextlib
+import gc
+import importlib
 import os
 import pickle
 import signal
@@ -18,7 +20,7 @@ from typing import IO, Any
 
 import cloudpickle
 
-_BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve()"
+_BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve()"
 _READY = b"tb-kernel worker ready\n"
 _SINGLE_THREADED = dict.fromkeys(
     ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
@@ -29,6 +31,8 @@ _REUSE_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+_OBJECTS_PER_COLLECTION = 100_000
+"""Indexing makes few cycles, and Python's default looks for them every 700 objects."""
 _PIPE_BYTES = 1 << 20
 _PARENT_POLL_SECONDS = 0.2
 
@@ -40,10 +44,11 @@ class WorkerLostError(Exception):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, module: str = __name__) -> None:
+        """The process imports ``module`` before it is called."""
         self._ready = False
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, str(os.getpid()), *map(str, sys.path)],
+            [sys.executable, "-c", _BOOTSTRAP, str(os.getpid()), module, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**_REUSE_MEMORY, **os.environ, **_SINGLE_THREADED},
@@ -108,6 +113,8 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     threading.Thread(target=_exit_with_parent, args=[int(sys.argv[1])], daemon=True).start()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    importlib.import_module(sys.argv[2])
     with contextlib.suppress(BrokenPipeError):
         replies.write(_READY)
         while requests.peek(1):

@@ -48,7 +48,7 @@ def read_layouts(text: bytes, edges: Ints) -> Layouts:
     most_decimals = np.where(np.isin(key, list(map(_KEYS.index, TIME_KEYS))), MOST_DECIMALS, 0)
     parsed = numbers.plain & (numbers.digits <= MOST_WHOLE_DIGITS)
     parsed &= varying & (numbers.decimals <= most_decimals)
-    unread = (key == MISSING) & ~members.escaped & (members.in_event | members.in_arguments)
+    unread = (key == MISSING) & (members.in_event | members.in_arguments)
     cleared = parsed | (unread & numbers.plain)
 
     # A key that comes twice counts the second time, here as in the decoder.
@@ -58,6 +58,7 @@ def read_layouts(text: bytes, edges: Ints) -> Layouts:
     places[key[varying], :, members.layout[varying]] = found[varying] * parsed[varying, None]
 
     is_event = syntax.is_one_object & (members.count("ph") == 1) & (members.count("args") <= 1)
+    is_event[members.layout[members.escaped]] = False  # Such a key could spell any other.
     mask = _mask(len(text), numbers.start[cleared], numbers.end[cleared])
     mask[(numbers.start + numbers.digits)[cleared & (numbers.decimals > 0)]] = 0xFF  # The point.
     return Layouts(is_event, places, mask)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import ROUND_HALF_EVEN, Decimal
 
@@ -49,7 +50,7 @@ def _exact(number: bytes) -> int:
     return MISSING
 
 
-def integers(values: list[Scalar]) -> Ints:
+def integers(values: Sequence[Scalar]) -> Ints:
     """Convert ids, which some writers quote. What is negative or no integer becomes MISSING."""
     try:
         column = np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)  # Beats np.array.
