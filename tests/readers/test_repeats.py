@@ -63,7 +63,7 @@ def test_a_thousand_repeats_are_decoded_as_a_few_examples(layout):
         for n in range(2000, 3000)
     ]
     data = LAYOUTS[layout](events)
-    assert examples_in(data) <= 4
+    assert examples_in(data) <= 8
     kernels = rows(read(data), "device")
     assert [(k.start, k.duration, k.correlation, k.arguments["grid"][0]) for k in kernels] == [
         (1000 * n + 125, 1000 * n, n, n % 2) for n in range(2000, 3000)
@@ -73,7 +73,7 @@ def test_a_thousand_repeats_are_decoded_as_a_few_examples(layout):
 def test_a_damaged_event_leaves_the_others_to_their_examples():
     events = [operator(1000 + n) for n in range(500)]
     events[250] = operator(1250, more='"args": {"num_warps": inf}')
-    assert examples_in(trace(events)) <= 4
+    assert examples_in(trace(events)) <= 8
     table = read(trace(events))
     assert codes(table) == {"repaired_events": 1}
     assert table.host.start.tolist() == [1000 * (1000 + n) for n in range(500)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -137,38 +138,41 @@ def decode_batch(text: bytes, last: bool, decoder: EventDecoder) -> Batch:
             events, numbers, numbers, missing(len(events)), _Source(text, numbers, nowhere)
         )
 
-    examples, example_numbers = _valid_examples(text, repeats)
-    renumbered = np.full(len(repeats.example_piece), MISSING)
-    renumbered[example_numbers] = np.arange(len(examples))
-    example = np.where(repeats.is_event, renumbered[repeats.example], MISSING)
-    repeated = example != MISSING
+    decoded = _decode_examples(text, repeats)
+    is_valid = repeats.is_event & flags_for(decoded, bool)[repeats.example]
+    # Damage can make part of an event look whole, so repair is given the neighbours too.
+    repeated = np.convolve(~is_valid, [True] * 3)[1:-1] == 0
+    is_used = np.bincount(repeats.example[repeated], minlength=len(decoded)) > 0
+    examples = [event for event in compress(decoded, is_used) if event]
+    layout = repeats.example_layout[is_used]
 
     # Each run of other pieces is decoded as a whole, and its events take the place of its first.
     count = repeated.astype(np.intp)
     turns = np.flatnonzero(np.diff(repeated, prepend=True, append=True))
     for first, end in turns.reshape(-1, 2).tolist():
         run = text[repeats.edges[first] : repeats.edges[end]]
-        events = decoder.events(run, last and end == len(example))
+        events = decoder.events(run, last and end == len(repeated))
         examples += events
         count[first] = len(events)
-    example = np.repeat(example, count)
-    example[example == MISSING] = np.arange(len(example_numbers), len(examples))
-    layout = missing(len(examples))
-    layout[: len(example_numbers)] = repeats.example_layout[example_numbers]
+    example = np.repeat((np.cumsum(is_used) - 1)[repeats.example], count)
+    example[np.repeat(~repeated, count)] = np.arange(len(layout), len(examples))
+    layout = np.concatenate([layout, missing(len(examples) - len(layout))])
     source = _Source(text, np.repeat(repeats.edges[:-1] * repeated, count), repeats.places)
     return Batch(examples, example, np.arange(len(example)), layout, source)
 
 
-def _valid_examples(text: bytes, repeats: Repeats) -> tuple[list[Event], Ints]:
-    """The examples of whole events that are valid JSON, and their numbers."""
-    numbers = np.flatnonzero(np.bincount(repeats.example[repeats.is_event]))
-    pieces = repeats.example_piece[numbers]
+def _decode_examples(text: bytes, repeats: Repeats) -> list[Event | None]:
+    """None for an example that is not exactly one event in valid JSON."""
+    wanted = np.flatnonzero(np.bincount(repeats.example[repeats.is_event]))
+    pieces = repeats.example_piece[wanted]
     spans = zip(repeats.edges[pieces].tolist(), repeats.edges[pieces + 1].tolist(), strict=True)
     texts = [text[start:end] for start, end in spans]
     if (events := valid_events(b"".join(texts))) is not None:
-        return events, numbers
-    singles = [valid_events(one) for one in texts]
-    return [one[0] for one in singles if one], numbers[flags_for(singles, bool)]
+        found = dict(zip(wanted.tolist(), events, strict=True))
+    else:
+        singles = zip(wanted.tolist(), map(valid_events, texts), strict=True)
+        found = {number: single[0] for number, single in singles if single}
+    return list(map(found.get, range(len(repeats.example_piece))))
 
 
 def _rows_by_code(codes: NDArray[Any]) -> list[Ints]:
