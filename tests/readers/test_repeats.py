@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from decimal import ROUND_HALF_EVEN, Decimal
 from unittest import mock
 
@@ -50,13 +51,14 @@ LAYOUTS = {
     "indented": lambda events: json.dumps({"traceEvents": events}, indent="\t").encode(),
     "sorted": lambda events: json.dumps(events, sort_keys=True).encode(),
     "spaced": lambda events: json.dumps(events, indent=2, separators=(",", " : ")).encode(),
+    "quoted": lambda events: re.sub(r": (-?[\d.]+)", r': "\1"', json.dumps(events)).encode(),
     "CRLF": lambda events: json.dumps(events, indent=2).replace("\n", "\r\n").encode(),
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_thousand_repeats_are_decoded_as_a_few_examples(layout):
-    name = 'void k<{lambda(int)#1}, "a": {"ts": 3}>\\'
+    name = 'void k<{lambda(int)#1}, "a": {"ts":3}>\\'
     events = [
         {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": n + 0.125, "dur": n}
         | {"args": {"correlation": n, "External id": n, "queued": n / 2, "grid": [n % 2, 1, 1]}}

@@ -1,6 +1,6 @@
 """Writes a table one row group at a time, so that Arrow never holds a whole column.
 
-Arrays are made from buffers because ``pyarrow.array`` imports pandas, which takes half a second.
+Arrays are made from buffers, as in ``columnar/texts.py``.
 """
 
 from collections import Counter
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from tb_kernel_plugin.columnar.arrays import Flags, Ints
 from tb_kernel_plugin.columnar.labels import Labels, intern
+from tb_kernel_plugin.columnar.texts import binary_of
 from tb_kernel_plugin.index.schema import StoredTable
 
 _ROW_GROUP = 122_880
@@ -67,11 +68,7 @@ def write_table(directory: Path, table: StoredTable, rows: Rows) -> None:
         writing = None
         for first, last in pairwise(edges):
             group = order[first:last].astype(np.intp)  # Other types are converted on every use.
-            values = {
-                name: column.at(group) if isinstance(column, Labels) else column[group]
-                for name, column in rows.columns.items()
-            }
-            values.update(rows.computed(group))
+            values = {**_at(rows.columns, group), **rows.computed(group)}
             arrays = [_to_arrow(values[name], kind) for name, kind in types.items()]
             if writing:
                 writing.result()
@@ -79,6 +76,16 @@ def write_table(directory: Path, table: StoredTable, rows: Rows) -> None:
             writing = background.submit(writer.write_batch, batch)
         if writing:
             writing.result()
+
+
+def _at(columns: Columns, rows: Ints) -> Columns:
+    """Several columns are often labels for the same codes, which are then gathered once."""
+    codes = {id(one.codes): one.codes for one in columns.values() if isinstance(one, Labels)}
+    gathered = {key: whole.take(rows) for key, whole in codes.items()}
+    return {
+        name: Labels(gathered[id(one.codes)], one.values) if isinstance(one, Labels) else one[rows]
+        for name, one in columns.items()
+    }
 
 
 def _check(table: StoredTable, rows: Rows) -> None:
@@ -127,7 +134,4 @@ def _bits(flags: Flags) -> pa.Buffer:
 
 
 def _strings(texts: list[str]) -> pa.Array:
-    encoded = [text.encode(errors="replace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    return binary_of([text.encode(errors="replace") for text in texts]).view(pa.large_string())

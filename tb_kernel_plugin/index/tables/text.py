@@ -9,7 +9,7 @@ from tb_kernel_plugin.attribution.attribute import Attribution
 from tb_kernel_plugin.attribution.folding import Folding
 from tb_kernel_plugin.attribution.host import Place
 from tb_kernel_plugin.attribution.vocabulary import PATH_SEPARATOR
-from tb_kernel_plugin.columnar.arrays import MISSING, Ints
+from tb_kernel_plugin.columnar.arrays import MISSING, Ints, factorize
 from tb_kernel_plugin.columnar.columns import ColumnType
 from tb_kernel_plugin.columnar.labels import Labels
 from tb_kernel_plugin.columnar.stretches import Stretches
@@ -34,8 +34,8 @@ def stretch_columns(stretches: Stretches, attribution: Attribution) -> dict[str,
 
 
 def device_text(devices: Ints) -> Labels[str]:
-    numbers, codes = np.unique(devices, return_inverse=True)
-    return Labels(codes.astype(np.int32), [str(n) if n >= 0 else "" for n in numbers.tolist()])
+    codes, examples = factorize(devices)
+    return Labels(codes, [str(n) if n >= 0 else "" for n in devices[examples].tolist()])
 
 
 def copy_argument(arguments: Labels[dict[str, Any]], key: str, kind: ColumnType) -> Labels[Any]:

@@ -21,8 +21,8 @@ _KEYS = list(dict.fromkeys(VARYING + READ_KEYS))
 _KEY_SET = binary_of([key.encode() for key in _KEYS])
 _AFTER_NUMBER = np.isin(np.arange(256), list(b",} \t\r\n"))
 _ZERO = ord("0")
-_PADDING = b"   "
-"""Enough to look past a colon for a space, a sign and a digit."""
+_PADDING = b"    "
+"""Enough to look past a colon for a space, a quote, a sign and a digit."""
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,12 @@ class _Members:
 
 
 class _Numbers:
-    """The value after each colon, where that is ``plain``: digits, with a sign or a point."""
+    """The value after each colon, where that is ``plain``: a number with no exponent."""
 
     def __init__(self, characters: Bytes, colon: Ints) -> None:
         start = colon + 1 + (characters[colon + 1] == ord(" "))
+        quoted = characters[start] == ord('"')
+        start += quoted
         self.negative = characters[start] == ord("-")
         self.start = start + self.negative
         is_digit = characters == _ZERO
@@ -141,7 +143,9 @@ class _Numbers:
         self.end = run_ends[run + has_decimals]
         self.digits = point - self.start
         self.decimals = self.end - point - has_decimals
-        self.plain = is_digit[self.start] & _AFTER_NUMBER[characters[self.end]]
+        after = characters[self.end]
+        ends = np.where(quoted, after == ord('"'), _AFTER_NUMBER[after])
+        self.plain = is_digit[self.start] & ends
 
 
 def _look_up(characters: Bytes, start: Ints, end: Ints) -> Ints:
