@@ -488,7 +488,7 @@ class Profile:
         selections, _ = parse({**own, **filters})
         profiles = [self]
         if before is not None:
-            profiles.insert(0, before if isinstance(before, Profile) else load(before))
+            profiles.insert(0, _side(before, selections[0]))
         elif before_filters or after_filters:
             profiles.append(self)
 
@@ -546,7 +546,7 @@ def compare(
     part = {"zoom": zoom, "depth": depth, "path_to": path_to}
     order = {"order_by": order_by, "smallest_first": smallest_first}
     selections, options = parse({**shape, **part, **order, **own, **filters})
-    profiles = [side if isinstance(side, Profile) else load(side) for side in (before, after)]
+    profiles = list(map(_side, (before, after), selections))
 
     def run() -> Table:
         old, new = map(Side, (profile.store for profile in profiles), selections)
@@ -555,6 +555,10 @@ def compare(
     table = _rebuilding_damage(run, *profiles)
     _warn(note.worded("python") for note in cautions(table))
     return _frame(lambda: table)
+
+
+def _side(source: Profile | Location, selection: Selection) -> Profile:
+    return source if isinstance(source, Profile) else load(source, run=selection.run)
 
 
 def _frame(run: Callable[[], Table], *profiles: Profile) -> "DataFrame":

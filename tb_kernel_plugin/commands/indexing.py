@@ -97,12 +97,13 @@ def register(subparsers: Subparsers) -> None:
     summary = "fill the cache ahead of time"
     parser = subparsers.add_parser("index", help=summary, description=summary)
     add_path(parser)
+    parser.add_argument("--run", action="append", help="only this run; may be repeated")
     add_indexing_flags(parser)
     parser.set_defaults(command=_index)
 
 
 def _index(arguments: argparse.Namespace) -> int:
-    store = load_store(arguments.path, arguments, Selection(), progress=True)
+    store = load_store(arguments.path, arguments, Selection.of(run=arguments.run), progress=True)
     events = sum(entry.summary.events for entry in store.entries)
     cache = displayable(str(cache_directory()))
     print(f"Indexed {number_of(len(store.entries), 'trace')} with {events:,} events in {cache}")

@@ -12,7 +12,7 @@ from tb_kernel_plugin.engine.store import Store, concerns
 from tb_kernel_plugin.errors import Diagnostic, Door, TraceError
 from tb_kernel_plugin.index.entry import RANK_MARK, IndexEntry
 from tb_kernel_plugin.index.indexer import Indexer
-from tb_kernel_plugin.logdir.discovery import TraceFile, discover
+from tb_kernel_plugin.logdir.discovery import UNOPENED, Discovery, TraceFile, discover
 
 
 def open_store(
@@ -24,7 +24,7 @@ def open_store(
     step_time_ns: int | None = None,
 ) -> Store:
     """Raises TraceError if nothing loads. Files that ``selection`` rules out are not read."""
-    found = discover(source)
+    found = _discover(source, selection)
     if not found.files and not any(problem.severity == "error" for problem in found.problems):
         raise TraceError(
             f"{source}: no traces found. Record one with `tb-kernel record -o LOGDIR -- python "
@@ -35,7 +35,9 @@ def open_store(
     problems = [problem for problem in found.problems if concerns(problem, selection)]
     if found.files and not files and not any(p.severity == "error" for p in problems):
         runs = ", ".join(sorted({trace.run for trace in found.files}))
-        raise TraceError(f"{source}: no trace matches the filters. Its runs are: {runs}.")
+        mismatch = f"{source}: no trace matches the filters. Its runs are: {runs}."
+        unopened = [describe(problem) for problem in problems if problem.code == UNOPENED]
+        raise TraceError("\n".join([mismatch, *unopened]))
     entries = []
     with closing(indexer):
         for result in indexer.entries(files, partial(progress, files) if progress else None):
@@ -48,6 +50,21 @@ def open_store(
         raise TraceError("\n".join(errors))
     ranks, copies = each_rank_once(entries)
     return Store(ranks, [*problems, *copies, *indexer.warnings], door, step_time_ns)
+
+
+def _discover(source: str, selection: Selection) -> Discovery:
+    """Looks no further than the selected runs, unless it takes more to explain an error."""
+    runs = selection.run
+    found = discover(source, runs)
+    if not _has_traces(found, runs) and any(p.code == UNOPENED for p in found.problems):
+        found = discover(source, runs, open_all=True)
+    if runs is None or any(_may_be_selected(trace, selection) for trace in found.files):
+        return found
+    return discover(source)
+
+
+def _has_traces(found: Discovery, runs: Sequence[str] | None) -> bool:
+    return any(runs is None or trace.run in runs for trace in found.files)
 
 
 def rebuilt(store: Store, damaged: Sequence[IndexEntry], indexer: Indexer) -> Store:

@@ -1,17 +1,20 @@
 """Find the traces under a source, and sort them into runs, workers and profiling cycles."""
 
 import posixpath
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from tb_kernel_plugin.columnar.units import number_of
 from tb_kernel_plugin.errors import Diagnostic, Severity, TraceError
-from tb_kernel_plugin.logdir import naming, remote, storage
+from tb_kernel_plugin.logdir import naming, remote, sampling, storage
 from tb_kernel_plugin.logdir.formats import NSIGHT_REPORT_SUFFIXES, export_advice
-from tb_kernel_plugin.logdir.listing import Listed, Unlisted, reason
+from tb_kernel_plugin.logdir.listing import Folder, Listed, Unlisted, reason
 from tb_kernel_plugin.logdir.recognition import Content, Verdict, recognise
+from tb_kernel_plugin.logdir.sampling import Series
+from tb_kernel_plugin.logdir.survey import survey
 
-_REMOTE_REQUESTS = 16
+UNOPENED = "files_not_opened"
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,20 @@ class Discovery:
     problems: list[Diagnostic]
 
 
-def discover(source: str) -> Discovery:
-    """Look at a file, a directory or a URL. Calling it again reads only what has changed."""
+def discover(
+    source: str, runs: Collection[str] | None = None, *, open_all: bool = False
+) -> Discovery:
+    """Look at a file, a directory or a URL. Calling it again reads only what has changed.
+
+    With ``runs``, other runs may be left out. Without ``open_all``, long series of files are
+    judged by a sample, and the problem UNOPENED says so.
+    """
     root = storage.resolve(source)
     shown = naming.displayable(source)
     try:
         file = storage.describe(root)
         if file is None:
-            return _discover_directory(root)
+            return _discover_directory(root, runs, open_all or sampling.is_turned_off())
         return Discovery(_arrange([_require_trace(file, shown)]), [])
     except FileNotFoundError as error:
         raise TraceError(f"{shown}: no such file or directory") from error
@@ -63,18 +72,16 @@ def _require_trace(file: Listed, shown: str) -> Listed:
     return file
 
 
-def _discover_directory(root: str) -> Discovery:
-    # macOS writes a file's attributes beside it, as ``._name``.
-    found = [item for item in storage.walk(root) if not _name(item).startswith("._")]
-    files = [item for item in found if isinstance(item, Listed)]
-    unread = [item for item in found if isinstance(item, Unlisted)]
+def _discover_directory(root: str, runs: Collection[str] | None, open_all: bool) -> Discovery:
+    listing = list(storage.walk(root, runs))
+    folders = [_without_attributes(item) for item in listing if isinstance(item, Folder)]
+    found = survey(folders, is_remote=remote.is_url(root), open_all=open_all)
+    unread = [*found.unread, *(item for item in listing if isinstance(item, Unlisted))]
     traces: list[Listed] = []
     problems: list[Diagnostic | None] = []
     archives: list[tuple[Listed, Verdict]] = []
-    for file, verdict in zip(files, _recognise_all(root, files), strict=True):
-        if isinstance(verdict, Unlisted):
-            unread.append(verdict)
-        elif verdict.content is Content.TRACE:
+    for file, verdict in found.judged:
+        if verdict.content is Content.TRACE:
             traces.append(file)
         elif verdict.content is Content.ARCHIVE and naming.is_archive_name(_name(file)):
             archives.append((file, verdict))
@@ -82,25 +89,36 @@ def _discover_directory(root: str) -> Discovery:
             problems.append(_passed_over(file, verdict))
     problems += (_packed(file, verdict, bool(traces)) for file, verdict in archives)
     problems += map(_unreadable, unread)
-    problems += _unexported_reports(files, traces)
+    problems += _unexported_reports([file for file, _ in found.judged], traces)
     problems += _compressed_twins(traces)
-    return Discovery(_arrange(traces), sorted(filter(None, problems), key=lambda p: p.file))
+    files = _arrange(traces)
+    unopened = [series for series in found.unopened if runs is None or series.folder.run in runs]
+    problems += _unopened(unopened, {file.run for file in files})
+    return Discovery(files, sorted(filter(None, problems), key=lambda p: p.file))
 
 
-def _recognise_all(root: str, files: list[Listed]) -> list[Verdict | Unlisted]:
-    if not remote.is_url(root):
-        return [_recognise_one(file) for file in files]
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
-        return list(pool.map(_recognise_one, files))
+def _without_attributes(folder: Folder) -> Folder:
+    """macOS writes a file's attributes beside it, as ``._name``."""
+    return replace(folder, names=[name for name in folder.names if not name.startswith("._")])
 
 
-def _recognise_one(file: Listed) -> Verdict | Unlisted:
-    try:
-        return recognise(file, thorough=naming.suggests_trace(_name(file)))
-    except OSError as error:
-        return Unlisted(file.relative, error)
+def _unopened(unopened: list[Series], runs: set[str]) -> Iterator[Diagnostic]:
+    """For each run, and once for all other folders, of which a data set may have thousands."""
+    places = defaultdict(list)
+    for series in unopened:
+        places[series.folder.run if series.folder.run in runs else None].append(series)
+    for own in places.values():
+        usual = [series for series in own if series.usual_for_traces]
+        example = min(series.folder.relative + min(series.names) for series in usual or own)
+        count = sum(len(series.names) for series in own)
+        folders = number_of(len({series.folder.relative for series in own}), "folder")
+        message = (
+            "not opened, as a sample of the files named like it held no trace "
+            f"({number_of(count, 'such file')} in {folders}). If one is a trace, put `trace` in "
+            f"its name or set {sampling.OPEN_ALL_VARIABLE}=1"
+        )
+        severity: Severity = "warning" if usual else "info"
+        yield Diagnostic(severity, UNOPENED, message, count, file=naming.displayable(example))
 
 
 def _passed_over(file: Listed, verdict: Verdict) -> Diagnostic | None:

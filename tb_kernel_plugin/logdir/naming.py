@@ -32,6 +32,11 @@ def rank_hint(relative: str) -> int | None:
     return None
 
 
+def ending(name: str) -> str:
+    _, dot, last = name.rpartition(".")
+    return dot + last.lower() if dot else ""
+
+
 def is_handler_name(name: str) -> bool:
     return _HANDLER_NAME.fullmatch(name) is not None
 

@@ -1,14 +1,17 @@
 """Remote files, through fsspec. Every failure is raised as an OSError or a TraceError."""
 
+import contextlib
+import functools
 import io
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from tb_kernel_plugin.errors import TraceError
-from tb_kernel_plugin.logdir.listing import Listed
+from tb_kernel_plugin.logdir.listing import Folder, Listed
 from tb_kernel_plugin.logdir.remote_stream import RemoteStream, as_os_error
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
@@ -70,16 +73,30 @@ def is_listed_as(url: str, identity: str) -> bool:
     return path in found and _listed(url, "", found[path]).identity == identity
 
 
-def walk(root: str) -> Iterator[Listed]:
+def walk(root: str, starts: Sequence[str]) -> Iterator[Folder]:
+    """Yield the folders that hold files, at or below those in ``starts``."""
     filesystem, path = _connect(root)
     prefix = posixpath.join(path, "")
-    with as_os_error():
-        found = filesystem.find(path, detail=True)
-    for name, details in found.items():
+    found = {}
+    if "" in starts or root.startswith(_WEB):
+        with as_os_error():
+            found = filesystem.find(path, detail=True)
+    else:
+        for start in starts:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError), as_os_error():
+                found |= filesystem.find(prefix + start.removesuffix("/"), detail=True)
+    folders: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, details in found.items():
         # Consoles mark a folder with an empty object whose name ends in a slash.
-        if details["type"] == "file" and name.startswith(prefix) and not name.endswith("/"):
-            relative = name.removeprefix(prefix).removeprefix("/")
-            yield _listed(_below(root, relative), relative, details)
+        if details["type"] == "file" and key.startswith(prefix) and not key.endswith("/"):
+            folder, slash, name = key.removeprefix(prefix).removeprefix("/").rpartition("/")
+            folders[folder + slash][name] = details
+    for folder, files in folders.items():
+        yield Folder(folder, list(files), functools.partial(_examine, root, folder, files))
+
+
+def _examine(root: str, folder: str, files: dict[str, Any], name: str) -> Listed:
+    return _listed(_below(root, folder + name), folder + name, files[name])
 
 
 def _below(root: str, relative: str) -> str:

@@ -1,27 +1,17 @@
 """List, identify and open files, local or remote. Nothing here writes."""
 
 import os
+import posixpath
 import stat
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from tb_kernel_plugin.errors import TraceError
-from tb_kernel_plugin.logdir import remote
-from tb_kernel_plugin.logdir.listing import Listed, Unlisted
+from tb_kernel_plugin.logdir import local, remote
+from tb_kernel_plugin.logdir.listing import Folder, Listed, Unlisted, folder_of, run_name
 
-CACHE_TAG = "CACHEDIR.TAG"
-"""Marks a directory as a cache, ours or another program's: https://bford.info/cachedir/."""
-
-_SKIPPED_DIRECTORIES = {".git", ".ipynb_checkpoints", "__MACOSX", "__pycache__", "node_modules"}
-
-
-@dataclass(frozen=True)
-class _Directory:
-    path: str
-    relative: str
+CACHE_TAG = local.CACHE_TAG
 
 
 def resolve(source: str) -> str:
@@ -62,7 +52,7 @@ def describe(url: str) -> Listed | None:
         return None
     if not stat.S_ISREG(status.st_mode):
         raise OSError("it is a pipe or a device; save the trace to a file first")
-    return _listed(url, Path(url).name, status)
+    return local.listed(url, Path(url).name, status)
 
 
 def is_unchanged(url: str, identity: str) -> bool:
@@ -75,61 +65,22 @@ def is_unchanged(url: str, identity: str) -> bool:
         return False
 
 
-def walk(root: str) -> Iterator[Listed | Unlisted]:
-    """Yield each regular file under ``root``. Raises OSError if ``root`` cannot be listed."""
-    return remote.walk(root) if remote.is_url(root) else _walk_local(root)
+def walk(root: str, runs: Collection[str] | None = None) -> Iterator[Folder | Unlisted]:
+    """Yield the folders under ``root``. Raises OSError if ``root`` cannot be listed.
+
+    With ``runs``, only theirs and those directly inside them, whose problems count as theirs.
+    """
+    named = [folder_of(run) for run in runs or ()]
+    starts = None if runs is None or None in named else [f for f in named if f is not None]
+    found: Iterator[Folder | Unlisted]
+    if remote.is_url(root):
+        found = remote.walk(root, [""] if starts is None else starts)
+    else:
+        found = local.walk(root, starts)
+    return found if runs is None else (item for item in found if _is_near(item, runs))
 
 
-def _walk_local(root: str) -> Iterator[Listed | Unlisted]:
-    # Links wait until the real directories are done, so that a run keeps its own name, not that
-    # of a ``latest`` link, and is counted once. The same check ends loops.
-    real, linked = deque([_Directory(root, "")]), deque[_Directory]()
-    above_root = {str(parent) for parent in Path(os.path.realpath(root)).parents}
-    seen: set[str] = set()
-    while real or linked:
-        directory = (real or linked).popleft()
-        target = os.path.realpath(directory.path)
-        if target in seen or target in above_root:
-            continue
-        seen.add(target)
-        try:
-            children = _children(directory)
-        except OSError as error:
-            if not directory.relative:
-                raise
-            if not isinstance(error, FileNotFoundError):
-                yield Unlisted(directory.relative, error, is_directory=True)
-            continue
-        for child in children:
-            found = _examine(child, directory.relative + child.name)
-            if isinstance(found, _Directory):
-                (linked if child.is_symlink() else real).append(found)
-            elif found:
-                yield found
-
-
-def _children(directory: _Directory) -> list[os.DirEntry[str]]:
-    with os.scandir(directory.path) as scan:
-        children = sorted(scan, key=lambda child: child.name)
-    is_cache = directory.relative and any(child.name == CACHE_TAG for child in children)
-    return [] if is_cache else children
-
-
-def _examine(child: os.DirEntry[str], relative: str) -> Listed | Unlisted | _Directory | None:
-    try:
-        status = Path(child.path).stat()
-    except FileNotFoundError:
-        dangling = OSError("it is a link to something that does not exist")
-        return Unlisted(relative, dangling) if child.is_symlink() else None
-    except OSError as error:
-        return Unlisted(relative, error)
-    if stat.S_ISDIR(status.st_mode):
-        skipped = child.name in _SKIPPED_DIRECTORIES
-        return None if skipped else _Directory(child.path, relative + "/")
-    return _listed(child.path, relative, status) if stat.S_ISREG(status.st_mode) else None
-
-
-def _listed(path: str, relative: str, status: os.stat_result) -> Listed:
-    # ctime catches a rewrite that kept the size and restored mtime, as ``cp -p`` does.
-    identity = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-    return Listed(path, relative, status.st_size, identity)
+def _is_near(item: Folder | Unlisted, runs: Collection[str]) -> bool:
+    if isinstance(item, Unlisted):
+        return True
+    return item.run in runs or run_name(posixpath.dirname(item.relative[:-1])) in runs

@@ -15,6 +15,7 @@ from tb_kernel_plugin.errors import TraceError
 from tb_kernel_plugin.index.entry import Failure, IndexEntry
 from tb_kernel_plugin.index.indexer import Indexer
 from tb_kernel_plugin.index.options import index_options
+from tb_kernel_plugin.logdir.discovery import UNOPENED
 from tb_kernel_plugin.server.backlog import Backlog, RunIndex
 from tb_kernel_plugin.server.scanner import Scanner
 from tb_kernel_plugin.server.settings import Settings
@@ -45,7 +46,9 @@ class OpenRun:
     @property
     def revision(self) -> str:
         files = [(str(e.directory), e.trace.file, e.trace.cycle) for e in self.store.entries]
-        state = (files, self.store.problems, self.index.rebuilds)
+        # A job that writes one more checkpoint must not make the panel load everything again.
+        problems = [p.severity if p.code == UNOPENED else p for p in self.store.problems]
+        state = (files, problems, self.index.rebuilds)
         return hashlib.sha256(repr(state).encode()).hexdigest()[:REVISION_LENGTH]
 
 

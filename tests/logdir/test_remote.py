@@ -82,6 +82,7 @@ def test_a_bucket_is_a_logdir(s3, isolate):
     files = discover("s3://logs/a/").files
     assert [(f.run, f.worker, f.cycle) for f in files] == [("run [1]", "w 0", n) for n in (0, 1)]
     assert durations("s3://logs/a", isolate=isolate) == {f.file: STEP_NS for f in files}
+    assert discover("s3://logs/a", ["run [1]", "run", "model.pt"]).files == files
     [single] = discover(files[0].url).files
     assert Indexer().lookup(single).summary.duration_ns == STEP_NS
 
@@ -135,6 +136,7 @@ def test_a_chained_url_is_read_and_follows_changes(tmp_path, url, file):
         [entry] = indexer.entries(discover(url.format(tmp_path)).files)
         assert (entry.trace.file, entry.summary.duration_ns) == (file, steps * STEP_NS)
         assert (indexer.warnings, indexer.lookup(entry.trace)) == ([], entry)
+        assert discover(url.format(tmp_path), [entry.trace.run, "absent"]).files == [entry.trace]
 
 
 def test_an_archive_in_a_bucket_is_read_by_a_worker(s3, tmp_path):
