@@ -20,8 +20,9 @@ from tb_kernel_plugin.logdir.listing import reason
 
 if TYPE_CHECKING:
     from tb_kernel_plugin.index.workers.cluster import ClusterRunner
-    from tb_kernel_plugin.index.workers.job import Built
+    from tb_kernel_plugin.index.workers.job import Built, Job, Outcome
     from tb_kernel_plugin.index.workers.local import LocalRunner
+    from tb_kernel_plugin.index.workers.spares import Spares
 
 Result = IndexEntry | Failure
 
@@ -59,10 +60,12 @@ class Indexer:
         self,
         files: Iterable[TraceFile],
         progress: Progress | None = None,
+        spares: "Spares | None" = None,
     ) -> Generator[Result, None, None]:
         """Yield one result for each file: cached ones, then the others as they are built.
 
         ``progress`` is called in the caller's thread. Closing the generator cancels the rest.
+        Local workers are taken from ``spares``, and left there for the next call.
         Raises TraceError only for what affects every file, such as an unreachable scheduler.
         """
         missing = []
@@ -74,10 +77,10 @@ class Indexer:
         if not missing:
             return
         progress = progress or (lambda trace, fraction: None)
-        unwritten = yield from self._build(missing, self._stores[0], progress)
+        unwritten = yield from self._build(missing, self._stores[0], progress, spares)
         if unwritten:
             stand_in = self._stand_in(next(iter(unwritten.values())))
-            unwritten = yield from self._build(list(unwritten), stand_in, progress)
+            unwritten = yield from self._build(list(unwritten), stand_in, progress, spares)
         for trace, cause in unwritten.items():
             yield Failure(trace, f"its index cannot be written anywhere: {cause}")
 
@@ -95,7 +98,7 @@ class Indexer:
             runner.close()
 
     def _build(
-        self, files: list[TraceFile], store: EntryStore, progress: Progress
+        self, files: list[TraceFile], store: EntryStore, progress: Progress, spares: "Spares | None"
     ) -> Generator[Result, None, dict[TraceFile, str]]:
         """Yield results, and return the files that ``store`` could not take, each with why."""
         from tb_kernel_plugin.index.workers.job import Built, Failed, Job
@@ -109,7 +112,7 @@ class Indexer:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(store.trim)
             cleanup.callback(shutil.rmtree, staging, ignore_errors=True)
-            outcomes = self._started_runner().run(jobs, progress)
+            outcomes = self._run(jobs, progress, spares)
             for job, outcome in cleanup.enter_context(contextlib.closing(outcomes)):
                 trace = job.trace
                 if isinstance(outcome, Failed):
@@ -157,13 +160,21 @@ class Indexer:
         self._warn(Diagnostic("warning", "cache_unwritable", message))
         return self._stores[1]
 
-    def _started_runner(self) -> "LocalRunner | ClusterRunner":
+    def _run(
+        self, jobs: "list[Job]", progress: Progress, spares: "Spares | None"
+    ) -> "Generator[tuple[Job, Outcome], None, None]":
         from tb_kernel_plugin.index.workers.cluster import ClusterRunner
         from tb_kernel_plugin.index.workers.local import LocalRunner
 
-        if self._scheduler:
-            return self._runners.setdefault(os.getpid(), ClusterRunner(self._scheduler))
-        return self._runners.setdefault(os.getpid(), LocalRunner(self._workers, self._isolate))
+        new = (
+            ClusterRunner(self._scheduler)
+            if self._scheduler
+            else LocalRunner(self._workers, self._isolate)
+        )
+        runner = self._runners.setdefault(os.getpid(), new)
+        if isinstance(runner, LocalRunner):
+            return runner.run(jobs, progress, spares)
+        return runner.run(jobs, progress)
 
     def _warn(self, warning: Diagnostic) -> None:
         if warning not in self.warnings:

@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 
 from tb_kernel_plugin.errors import TraceError
 from tb_kernel_plugin.index.entry import Failure, IndexEntry
 from tb_kernel_plugin.index.indexer import Indexer, Result
+from tb_kernel_plugin.index.workers.spares import Spares
 from tb_kernel_plugin.logdir.discovery import TraceFile
 from tb_kernel_plugin.server.sources import Run
 
@@ -115,6 +117,10 @@ class Backlog:
         return None
 
     def _work(self) -> None:
+        with closing(Spares()) as spares:
+            self._index_runs(spares)
+
+    def _index_runs(self, spares: Spares) -> None:
         while True:
             with self._lock:
                 run = self._next_run()
@@ -123,7 +129,7 @@ class Backlog:
                     return
                 files = self._pending(run)
             try:
-                for result in self.indexer.entries(files, self._note_progress):
+                for result in self.indexer.entries(files, self._note_progress, spares):
                     self._keep(result)
             except TraceError as error:
                 self._fail(run, str(error))

@@ -20,7 +20,7 @@ class SteppedIndexer:
     def lookup(self, trace):
         return None
 
-    def entries(self, files, progress):
+    def entries(self, files, progress, spares):
         progress(files[0], 0.25)
         self.started.put(files[0].run)
         order = self.orders.get(timeout=60)

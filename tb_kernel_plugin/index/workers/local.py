@@ -11,6 +11,7 @@ from tb_kernel_plugin.index.entry import Progress
 from tb_kernel_plugin.index.workers import resources
 from tb_kernel_plugin.index.workers.job import Job, Outcome, failure_from, run_job
 from tb_kernel_plugin.index.workers.process import Worker
+from tb_kernel_plugin.index.workers.spares import Spares
 
 IN_PROCESS_BYTES = 32_000_000
 """Up to this much JSON in all, starting workers takes longer than they save."""
@@ -34,9 +35,9 @@ class LocalRunner:
         self._batches: set[_Batch] = set()
 
     def run(
-        self, jobs: list[Job], progress: Progress
+        self, jobs: list[Job], progress: Progress, spares: Spares | None = None
     ) -> Generator[tuple[Job, Outcome], None, None]:
-        """Start the jobs in order, and yield each as it ends."""
+        """Start the jobs in order, and yield each as it ends. Only ``spares`` keeps workers."""
         sizes = [resources.text_bytes(job.trace) for job in jobs]
         total = sum(sizes)
         if not self._isolate and total <= IN_PROCESS_BYTES:
@@ -44,7 +45,7 @@ class LocalRunner:
                 yield job, run_job(job, 1, functools.partial(progress, job.trace))
             return
         tasks = [self._plan(job, size, total) for job, size in zip(jobs, sizes, strict=True)]
-        batch = _Batch(tasks, self._cpus)
+        batch = _Batch(tasks, self._cpus, spares)
         self._batches.add(batch)
         try:
             yield from batch.outcomes(progress)
@@ -67,9 +68,10 @@ class LocalRunner:
 class _Batch:
     """Worker processes for one list of jobs. A thread waits on each that is busy."""
 
-    def __init__(self, tasks: list[_Task], cpus: int) -> None:
+    def __init__(self, tasks: list[_Task], cpus: int, spares: Spares | None) -> None:
         self._waiting = deque(tasks)
         self._cpus = cpus
+        self._spares = spares
         self._memory = resources.memory_budget()
         self._running: dict[_Task, Worker] = {}
         self._events: queue.SimpleQueue[tuple[_Task, float | Outcome] | None] = queue.SimpleQueue()
@@ -90,6 +92,7 @@ class _Batch:
         self._events.put(None)
         with self._lock:
             self._waiting.clear()
+            self._spares = None  # A worker that is about to be stopped must not get there.
             workers = list(self._running.values())
         for worker in workers:
             worker.stop()
@@ -99,14 +102,28 @@ class _Batch:
             while self._waiting and self._fits(self._waiting[0]):
                 task = self._waiting.popleft()
                 try:
-                    self._running[task], spare = spare or Worker(), None
+                    self._running[task], spare = spare or self._new_worker(), None
                 except OSError as error:
                     cause = RuntimeError(f"a worker process could not be started: {error}")
                     self._events.put((task, failure_from(cause)))
                 else:
                     threading.Thread(target=self._attend, args=[task], daemon=True).start()
+            if spare and self._spares is not None:
+                self._spares.keep(spare)
+                spare = None
+            self._make_room()
         if spare:
             spare.stop()
+
+    def _new_worker(self) -> Worker:
+        return (self._spares.take() if self._spares else None) or Worker()
+
+    def _make_room(self) -> None:
+        """Idle workers hold memory too."""
+        if self._spares:
+            idle = len(self._spares) * resources.peak_bytes(0, 1)
+            if idle + sum(task.memory for task in self._running) > self._memory:
+                self._spares.close()
 
     def _fits(self, task: _Task) -> bool:
         return not self._running or (
