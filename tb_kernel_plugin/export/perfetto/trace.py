@@ -8,8 +8,15 @@ from tb_kernel_plugin.engine import Selection, Store, database
 from tb_kernel_plugin.engine.notes import about_files
 from tb_kernel_plugin.engine.store import file_values
 from tb_kernel_plugin.errors import Note, TraceError
-from tb_kernel_plugin.export.perfetto.cutout import TIMED, Cutout, clock_offsets, matches
-from tb_kernel_plugin.export.perfetto.memory_track import draw_memory
+from tb_kernel_plugin.export.perfetto.cutout import (
+    TIMED,
+    Cutout,
+    FileCut,
+    batches,
+    clock_offsets,
+    matches,
+)
+from tb_kernel_plugin.export.perfetto.memory_track import Placed, draw_memory
 from tb_kernel_plugin.export.perfetto.path_scope import path_scope
 from tb_kernel_plugin.export.perfetto.tracks import FileTracks
 from tb_kernel_plugin.export.perfetto.writer import Writer
@@ -20,13 +27,17 @@ NOTHING_SELECTED = "No event with a recorded time matches the filters, so there 
 
 def omissions(store: Store, selection: Selection) -> list[Note]:
     """What the selection holds and a timeline cannot."""
-    return [*_untimed(store, selection), *path_scope(store, selection).notes]
+    untimed = sum(_count_untimed(store, selection).values())
+    return [*_untimed(untimed), *path_scope(store, selection).notes]
 
 
-def _untimed(store: Store, selection: Selection) -> list[Note]:
-    [(count,)] = database.fetch(
-        f"SELECT count(*) FROM {store.kernels(selection)} WHERE NOT ({TIMED})"
-    )
+def _count_untimed(store: Store, selection: Selection) -> dict[int, int]:
+    """By ``file_index``."""
+    rows = f"{store.kernels(selection)} WHERE NOT ({TIMED})"
+    return dict(database.fetch(f"SELECT file_index, count(*) FROM {rows} GROUP BY file_index"))
+
+
+def _untimed(count: int) -> list[Note]:
     message = f"The timeline leaves out {number_of(count, 'device event')} with no recorded time."
     return [Note("untimed_events", message)] if count else []
 
@@ -48,30 +59,37 @@ def _chunks(whole: Store, wanted: list[int], selection: Selection) -> Iterator[b
     paths = path_tracks(scope)
     writer, titles, time_offsets = Writer(), _titles(entries), clock_offsets(entries)
     flow_offsets = list(accumulate((entry.summary.events for entry in entries), initial=1))
-    groups = {}
-    for index in wanted:
-        store = Store([entries[index]])
-        notes = [*about_files(store, selection), *_untimed(store, selection), *scope.notes]
+    untimed, groups = _count_untimed(whole, selection), {}
+    for index, cut in _cuts(entries, wanted, selection):
+        about = about_files(Store([entries[index]]), selection)
+        notes = [*about, *_untimed(untimed.get(index, 0)), *scope.notes]
         lines = [entries[index].trace.file, *(note.text for note in notes)]
         group = groups[index] = writer.group(titles[index], "\n".join(lines))
         paths.draw(writer, entries[index].trace.file, group, time_offsets[index])
-        with database.cursor() as connection:
-            cutout = Cutout(connection, entries[index], selection)
-            tracks = FileTracks(
-                writer, group, cutout.streams(), time_offsets[index], flow_offsets[index]
-            )
-            yield from _draw(cutout, tracks, writer)
+        tracks = FileTracks(writer, group, cut.streams, time_offsets[index], flow_offsets[index])
+        yield from _draw(cut, tracks, writer)
     # Perfetto holds a counter's last value to the end, so each must cover all files' slices.
-    for index, group in groups.items():
-        yield from draw_memory(writer, entries[index], group, writer.span, time_offsets[index])
+    for batch in batches(entries, [i for i in wanted if entries[i].summary.has_memory]):
+        files = [Placed(entries[i], groups[i], time_offsets[i]) for i in batch]
+        yield from draw_memory(writer, files, writer.span)
 
 
-def _draw(cutout: Cutout, tracks: FileTracks, writer: Writer) -> Iterator[bytes]:
+def _cuts(
+    entries: list[IndexEntry], wanted: list[int], selection: Selection
+) -> Iterator[tuple[int, FileCut]]:
+    """Each must be drawn before the next is asked for."""
+    for batch in batches(entries, wanted):
+        with database.cursor() as connection:
+            cutout = Cutout(connection, [entries[index] for index in batch], selection)
+            yield from zip(batch, cutout.files(), strict=True)
+
+
+def _draw(cut: FileCut, tracks: FileTracks, writer: Writer) -> Iterator[bytes]:
     # Host first: where a launch and its kernel start together, the flow must begin before it ends.
-    for host_events in cutout.host_windows():
+    for host_events in cut.host_windows:
         tracks.draw_host(host_events)
         yield writer.take()
-    for device_events in cutout.device_windows():
+    for device_events in cut.device_windows:
         tracks.draw_device(device_events)
         yield writer.take()
     tracks.close()
