@@ -1,159 +1,169 @@
-"""The parts of the benchmark. Each yields measurements, keyed by input and then by tool."""
+"""The parts of the benchmark. Each takes one source, and yields each run under a name."""
 
-import math
+import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from benchmarks.inputs import Grower, Input
-from benchmarks.measure import Measurement, combine
-from benchmarks.memory import thin_source
-from benchmarks.panel import time_requests
+from benchmarks import product
+from benchmarks.figures import ABSENT, Figures
+from benchmarks.inputs import RUN, Inputs, Source
+from benchmarks.measure import CORES, Measurement, on_cores
+from benchmarks.paint import VIEWS, first_paints
+from benchmarks.peers import PEER_NAMES, Peers, fastest_first, json_load
 from benchmarks.tensorboard_server import tensorboard
-from benchmarks.tools import PEER_NAMES, Peers, Product
 
-Results = Iterator[tuple[str, str, Measurement]]
+Results = Iterator[tuple[str, Measurement]]
 
-_QUICK_RUNS = 7
-"""For what takes about a second."""
-_LAYOUT_MEGABYTES = 300
-_MEMORY_EVENTS = 5_000_000
+LAYOUTS = ("as-written", "minified", "re-indented")
+WHAT_IF_INPUTS = ("large", "one-copy", "long-steps")
+_STARTS = 7
 
 
 @dataclass(frozen=True)
 class Bench:
-    grower: Grower
-    product: Product
+    inputs: Inputs
+    figures: Figures
     peers: Peers
-    source: Path
-    frames_source: Path | None
     runs: int
-    scale: float
-    earlier: Product | None = None
-    """A version that does not read memory events."""
-
-    def copies(self, full_scale: float) -> int:
-        return max(1, round(full_scale * self.scale))
-
-    def input(self, name: str) -> Input:
-        if name == "ranks":
-            return self.grower.ranks(self.source, self.copies(64))
-        size, _, compression = name.partition("-")
-        copies = self.copies({"small": 7, "large": 65, "huge": 650}[size])
-        return self.grower.trace(self.source, copies, ".json.gz" if compression else ".json")
-
-    def layouts(self) -> Iterator[tuple[str, Input]]:
-        sources = {
-            "as-written": self.source,
-            "minified": self.grower.reformatted(self.source, None),
-            "re-indented": self.grower.reformatted(self.source, 4),
-            "python-frames": self.frames_source,
-        }
-        for name, source in sources.items():
-            if source:
-                copies = self.copies(_LAYOUT_MEGABYTES / Input(source, source, 1).megabytes)
-                yield name, self.grower.trace(source, copies)
+    large_peers: Sequence[str]
+    """Names of peers, or ``fastest``."""
+    large_peer_runs: int
+    huge_runs: int
 
 
-def grow(bench: Bench) -> Results:
-    """Only make the inputs."""
-    for name in ("small", "large", "large-gzip", "ranks", "huge-gzip"):
-        bench.input(name)
-    list(bench.layouts())
-    yield from ()
+def cold(bench: Bench, source: Source) -> Results:
+    """json.load of 1 GB, and the first breakdown of it, plain and gzip."""
+    plain, compressed = (bench.inputs.get(source, name) for name in ("large", "large-gzip"))
+    for _ in range(bench.runs):
+        yield "json", json_load(plain)
+        yield "plain", product.cold_breakdown(plain)
+        yield "gzip", product.cold_breakdown(compressed)
 
 
-def baseline(bench: Bench) -> Results:
-    """json.load."""
-    for name in ("small", "large", "large-gzip"):
-        yield name, "json", bench.peers.json_load(bench.input(name))
+def small_peers(bench: Bench, source: Source) -> Results:
+    """The other tools on 108 MB."""
+    trace = bench.inputs.get(source, "small")
+    yield from bench.peers.race(trace, list(PEER_NAMES), bench.runs, stop_losers=False)
 
 
-def cold(bench: Bench) -> Results:
-    """The first breakdown."""
-    for name in ("small", "large", "large-gzip"):
-        yield name, "cold", bench.product.cold(bench.input(name), bench.runs)
-    yield "ranks", "cold", bench.product.cold(bench.input("ranks"), 1)
+def large_peers(bench: Bench, source: Source) -> Results:
+    """The other tools on 1 GB, starting with the fastest in small_peers."""
+    small = bench.figures.of("small_peers", source.label)
+    able = fastest_first(small) if small else list(PEER_NAMES)
+    wanted = [*bench.large_peers, *(able[:1] if "fastest" in bench.large_peers else [])]
+    if chosen := [peer for peer in able if peer in wanted]:
+        trace = bench.inputs.get(source, "large")
+        yield from bench.peers.race(trace, chosen, bench.large_peer_runs, stop_losers=True)
+    for peer in PEER_NAMES:
+        if peer not in chosen:
+            reason = "" if peer in able else f"; on 108 MB: {small.get(peer, ABSENT).note}"
+            yield peer, Measurement(None, note=f"not run{reason}")
 
 
-def warm(bench: Bench) -> Results:
-    """The second breakdown."""
-    yield "large", "warm", bench.product.warm(bench.input("large"), _QUICK_RUNS)
+def paint(bench: Bench, source: Source) -> Results:
+    """Each view's first paint on 1 GB, and the requests behind it."""
+    yield from first_paints(bench.inputs.get(source, "large"), list(VIEWS), bench.runs)
 
 
-def panel(bench: Bench) -> Results:
-    """The panel's requests."""
-    for name in ("large", "ranks"):
-        trace = bench.input(name)
-        bench.product.index(trace)
-        logdir = trace.path if trace.path.is_dir() else trace.path.parent
-        with tensorboard(logdir, bench.product.environment(trace)) as address:
-            for request, measurement in time_requests(address, trace.totals):
-                yield f"panel-{name}", request, measurement
+def unrelated(bench: Bench, source: Source) -> Results:
+    """A second breakdown of 1 GB, alone and among 100,000 unrelated files."""
+    trace = bench.inputs.get(source, "large")
+    logdirs = {"alone": trace.folder / "alone", "crowded": bench.inputs.crowded_logdir()}
+    for logdir in logdirs.values():
+        logdir.mkdir(exist_ok=True)
+        (logdir / RUN).unlink(missing_ok=True)
+        (logdir / RUN).symlink_to(trace.logdir / RUN)
+        product.breakdown(trace, logdir)
+    for _ in range(bench.runs):
+        for flags in (["--run", RUN], []):
+            for name, logdir in logdirs.items():
+                yield " ".join([name, *flags[:1]]), product.breakdown(trace, logdir, *flags)
 
 
-def what_if(bench: Bench) -> Results:
-    """what_if on one step, beside a json.load of its own; and on steps of ten times the size."""
-    large = bench.input("large")
-    yield "what-if", "json", bench.peers.json_load(large)
-    traces = {
-        "what-if-large": large,
-        "what-if-steps": bench.grower.trace(bench.source, 1),
-        "what-if-longer-steps": bench.grower.with_longer_steps(bench.source, 10),
-    }
-    for name, trace in traces.items():
-        step, calls = bench.product.what_if_calls(trace, bench.runs)
-        yield from ((name, change, measurement) for change, measurement in calls.items())
-        if trace is large:
-            yield "what-if", "command", bench.product.what_if_command(large, step, _QUICK_RUNS)
+def huge(bench: Bench, source: Source) -> Results:
+    """10 GB of gzip, in turn with 1 GB."""
+    traces = {name: bench.inputs.get(source, name) for name in ("large-gzip", "huge-gzip")}
+    for _ in range(bench.huge_runs):
+        yield from ((name, product.cold_breakdown(trace)) for name, trace in traces.items())
+    shutil.rmtree(traces["huge-gzip"].cache)
 
 
-def memory(bench: Bench) -> Results:
-    """Five million memory events; and 1 GB without any, in turns with the --earlier version."""
-    source = thin_source(bench.grower.work)
-    copies = bench.copies(math.ceil(_MEMORY_EVENTS / source.events))
-    measured = bench.product.cold_memory(bench.grower.trace(source.path, copies), source.peak_bytes)
-    yield "memory", "cold", replace(measured, note=f"{copies * source.events:,} memory events")
-    if bench.earlier:
-        large, versions = bench.input("large"), {"cold": bench.product, "earlier": bench.earlier}
-        turns = [[one.cold(large, 1) for one in versions.values()] for _ in range(bench.runs)]
-        for name, runs in zip(versions, zip(*turns, strict=True), strict=True):
-            yield "no-memory", name, combine(runs, large.megabytes)
+def cores(bench: Bench, source: Source) -> Results:
+    """The first breakdown of 1 GB on 1, 2, 4 and more cores."""
+    trace = bench.inputs.get(source, "large")
+    counts = sorted({len(CORES), *(2**power for power in range(len(CORES).bit_length()))})
+    for count in counts * bench.runs:
+        with on_cores(count) as granted:
+            measured = product.cold_breakdown(trace)
+        yield str(granted), measured
 
 
-def start(bench: Bench) -> Results:
+def ranks(bench: Bench, source: Source) -> Results:
+    """64 ranks: the first breakdown, and each view's first paint."""
+    trace = bench.inputs.get(source, "ranks")
+    yield "cold", product.cold_breakdown(trace)
+    yield from first_paints(trace, list(VIEWS), rounds=1)
+
+
+def what_if(bench: Bench, source: Source) -> Results:
+    """what_if on one step, and on a step of ten times the size."""
+    for name in WHAT_IF_INPUTS:
+        trace = bench.inputs.get(source, name)
+        product.breakdown(trace)
+        for _ in range(bench.runs):
+            step, calls = product.what_if_calls(trace)
+            yield from ((f"{name}: {change}", measured) for change, measured in calls.items())
+            if name == "large":
+                yield "command", product.what_if_command(trace, step)
+
+
+def memory(bench: Bench, source: Source) -> Results:
+    """Five million memory events, and the Memory view of them."""
+    trace, thin = bench.inputs.get(source, "memory"), bench.inputs.memory_source
+    measured = product.cold_memory(trace, thin.peak_bytes)
+    yield "cold", replace(measured, note=f"{trace.copies * thin.events:,} memory events")
+    yield from first_paints(trace, ["memory"], bench.runs)
+
+
+def layouts(bench: Bench, source: Source) -> Results:
+    """300 MB as written, minified and re-indented."""
+    for name in LAYOUTS:
+        yield name, product.cold_breakdown(bench.inputs.get(source, name))
+
+
+def start(bench: Bench, source: Source) -> Results:
     """TensorBoard's start, with and without the plugin."""
-    trace = bench.input("ranks")
-    bench.product.index(trace)
-    starts: dict[bool, list[Measurement]] = {True: [], False: []}
-    for plugin in [True, False] * _QUICK_RUNS:
+    trace = bench.inputs.get(source, "ranks")
+    for name in ["with", "without"] * _STARTS:
         began = time.perf_counter()
-        with tensorboard(trace.path, bench.product.environment(trace), plugin):
-            starts[plugin].append(Measurement(time.perf_counter() - began))
-    yield "start", "with", combine(starts[True])
-    yield "start", "without", combine(starts[False])
+        with tensorboard(trace.logdir, product.environment(trace), plugin=name == "with"):
+            seconds = time.perf_counter() - began
+        yield name, Measurement(seconds)
 
 
-def layouts(bench: Bench) -> Results:
-    """Minified, re-indented and Python-frame-heavy files."""
-    for name, trace in bench.layouts():
-        yield name, "cold", bench.product.cold(trace, 1)
+@dataclass(frozen=True)
+class Section:
+    run: Callable[[Bench, Source], Results]
+    inputs: Sequence[str]
+    every_source: bool = False
+    """Otherwise it takes only the first."""
 
 
-def huge(bench: Bench) -> Results:
-    """10 GB."""
-    yield "huge-gzip", "cold", bench.product.cold(bench.input("huge-gzip"), 1)
-
-
-def peers(bench: Bench) -> Results:
-    """The other tools."""
-    for name in ("small", "large"):
-        for peer in PEER_NAMES:
-            yield name, peer, bench.peers.run(peer, bench.input(name))
-
-
-SECTIONS: dict[str, Callable[[Bench], Results]] = {
-    section.__name__: section
-    for section in (grow, baseline, cold, warm, panel, what_if, memory, start, layouts, huge, peers)
+SECTIONS = {
+    section.run.__name__: section
+    for section in (
+        Section(cold, ["large", "large-gzip"], every_source=True),
+        Section(small_peers, ["small"], every_source=True),
+        Section(paint, ["large"], every_source=True),
+        Section(unrelated, ["large"], every_source=True),
+        Section(huge, ["large-gzip", "huge-gzip"]),
+        Section(large_peers, ["large"], every_source=True),
+        Section(cores, ["large"]),
+        Section(ranks, ["ranks"]),
+        Section(what_if, WHAT_IF_INPUTS),
+        Section(memory, ["memory"]),
+        Section(layouts, LAYOUTS),
+        Section(start, ["ranks"]),
+    )
 }

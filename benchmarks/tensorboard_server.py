@@ -10,7 +10,9 @@ import urllib.request
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-_START_SECONDS = 120
+from benchmarks.measure import BenchmarkError
+
+_PATIENCE_SECONDS = 120
 _LAUNCHER = """
 import importlib.metadata, sys
 from tensorboard import default, main
@@ -27,7 +29,7 @@ _without_proxies = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def get(url: str) -> bytes:
-    with _without_proxies.open(url) as response:
+    with _without_proxies.open(url, timeout=_PATIENCE_SECONDS) as response:
         body: bytes = response.read()
     return body
 
@@ -45,7 +47,9 @@ def tensorboard(logdir: Path, environment: Mapping[str, str], plugin: bool = Tru
     )
     try:
         if (b'"kernels"' in _plugin_listing(address, process)) != plugin:
-            sys.exit(f"TensorBoard started {'without' if plugin else 'with'} the plugin")
+            raise BenchmarkError(
+                f"TensorBoard started {'without' if plugin else 'with'} the plugin"
+            )
         yield address
     finally:
         process.terminate()
@@ -53,9 +57,9 @@ def tensorboard(logdir: Path, environment: Mapping[str, str], plugin: bool = Tru
 
 
 def _plugin_listing(address: str, process: subprocess.Popen[bytes]) -> bytes:
-    deadline = time.monotonic() + _START_SECONDS
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             return get(f"{address}/data/plugins_listing")
         time.sleep(0.01)
-    sys.exit("TensorBoard did not start")
+    raise BenchmarkError("TensorBoard did not start")

@@ -1,4 +1,4 @@
-"""Time ``what_if`` on one step of an indexed trace: python -m benchmarks.what_if TRACE
+"""Time ``what_if`` on one step of an indexed trace: python -m benchmarks.what_if LOGDIR
 
 Prints seconds as JSON. It is a process of its own, so that its first call finds nothing remembered.
 """
