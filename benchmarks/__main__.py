@@ -15,7 +15,7 @@ from pathlib import Path
 import platformdirs
 import psutil
 
-from benchmarks import report
+from benchmarks import product, report
 from benchmarks.figures import FAILURE, Figures
 from benchmarks.inputs import Inputs, Source
 from benchmarks.measure import Measurement, on_cores
@@ -42,6 +42,7 @@ def main(words: Sequence[str] | None = None) -> int:
         or (name == "huge" and arguments.huge_all)
     ]
     _prepare(bench.inputs, plan)
+    product.compile_package()
     if arguments.prepare:
         return 0
     with on_cores(arguments.cores) as cores:

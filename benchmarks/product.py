@@ -1,5 +1,6 @@
 """Run tb-kernel on an input, and check that it did the work."""
 
+import compileall
 import json
 import shutil
 import sys
@@ -8,10 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import tb_kernel_plugin
 from benchmarks.inputs import Input, Totals
 from benchmarks.measure import BenchmarkError, Measurement, measure
 
 _PROGRAM = Path(sysconfig.get_path("scripts"), "tb-kernel")
+
+
+def compile_package() -> None:
+    """As pip does on installing. Under PYTHONDONTWRITEBYTECODE, a checkout never would be."""
+    compileall.compile_dir(Path(tb_kernel_plugin.__file__).parent, quiet=1)
 
 
 def environment(trace: Input) -> dict[str, str]:

@@ -11,8 +11,6 @@ from tb_kernel_plugin.errors import TraceError
 from tb_kernel_plugin.logdir import local, remote
 from tb_kernel_plugin.logdir.listing import Folder, Listed, Unlisted, folder_of, run_name
 
-CACHE_TAG = local.CACHE_TAG
-
 
 def resolve(source: str) -> str:
     """Return the absolute path or the URL that a user's ``source`` means."""

@@ -15,7 +15,8 @@ from tb_kernel_plugin.index.cache import lease, manifest
 from tb_kernel_plugin.index.entry import IndexEntry
 from tb_kernel_plugin.index.schema import Summary
 from tb_kernel_plugin.logdir.discovery import TraceFile
-from tb_kernel_plugin.logdir.storage import CACHE_TAG, canonical
+from tb_kernel_plugin.logdir.local import CACHE_TAG
+from tb_kernel_plugin.logdir.storage import canonical
 
 _ENTRY_NAME = re.compile(r"[0-9a-f]{24}-[0-9a-f]{24}")
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# Trace indexes. Safe to delete.\n"
