@@ -4,8 +4,8 @@ Read: complete (``X``) events, ``B``/``E`` pairs, flow starts and ends, thread n
 allocators' instants.
 Passed over: other instants, counters, and the categories that ``categories.py`` marks as not work.
 
-``document`` cuts the text into chunks. In any process, ``chunk`` turns each into columns: ``repeats``
-finds the events that differ only in their numbers, ``batch`` has ``decode`` read one of each kind,
-and ``collect`` makes the rows. ``decode`` calls ``repair`` where the JSON is invalid. ``merge``
-joins the chunks.
+``document`` cuts the text into chunks. In any process, ``chunk`` turns each into columns:
+``repeats`` finds the events that differ only in their numbers, ``batch`` has ``decode`` read one
+of each kind, and ``collect`` makes the rows. ``decode`` calls ``repair`` where the JSON is invalid.
+``merge`` joins the chunks.
 """
