@@ -146,3 +146,9 @@ def link_kernels(builder: GraphBuilder, streams: Streams, matches: Matches) -> N
     builder.add_spans(edges, Kind.PEER, members, for_absent[group])
     edges = builder.add_edges(transfer_start, streams.end_node[members])
     builder.add_spans(edges, Kind.KERNEL, members, events.duration[members] - matches.wait)
+
+    nodes = np.stack([streams.start_node, np.full(len(events), -1), streams.end_node], axis=1)
+    nodes[members, 1] = transfer_start
+    for stream in streams.all:
+        lane = nodes[stream.kernels].ravel()
+        builder.add_lane(lane[lane >= 0])

@@ -5,14 +5,15 @@ its edges allows. An edge takes as long as its spans together, and a span is tim
 shorten or stretch. A change is therefore one factor for each span.
 """
 
-import heapq
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import Floats, Ints, stable_order, sums
+from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, stable_order, sums
+from tb_kernel_plugin.replay.ordering import evaluation_order
+from tb_kernel_plugin.replay.schedule import Schedule
 
 T = TypeVar("T")
 
@@ -62,6 +63,7 @@ class GraphBuilder:
         self._times: list[Ints] = [np.empty(0, np.int64)]
         self._edges: list[Edges] = []
         self._spans: list[Spans] = []
+        self._lanes: list[Ints] = [np.empty(0, np.int64)]
         self._node_count = self._edge_count = 0
 
     @property
@@ -74,6 +76,10 @@ class GraphBuilder:
         self._times.append(times.astype(np.int64))
         self._node_count += len(times)
         return np.arange(self._node_count - len(times), self._node_count)
+
+    def add_lane(self, nodes: Ints) -> None:
+        """Names nodes of which each has an edge from the one before. It only makes replays fast."""
+        self._lanes.append(nodes)
 
     def add_edges(
         self, source: Ints, target: Ints, fixed: Ints | int = 0, clock: Ints | int = 0
@@ -98,9 +104,9 @@ class GraphBuilder:
         """``merged`` gives, for each node, the one that stands for it."""
         edges, spans = _joined(self._edges), _joined(self._spans)
         edges.source, edges.target = merged[edges.source], merged[edges.target]
-        by_edge = stable_order(spans.edge)
-        spans = Spans(*(getattr(spans, column.name)[by_edge] for column in fields(spans)))
-        return Graph(self.times, edges, spans)
+        in_lanes = np.concatenate(self._lanes)
+        nodes = np.append(in_lanes, np.delete(np.arange(self._node_count), in_lanes))
+        return Graph(self.times, nodes, edges, _rows(spans, stable_order(spans.edge)))
 
 
 def _columns(first: Ints, *others: Ints | int) -> list[Ints]:
@@ -112,87 +118,61 @@ def _joined(parts: list[T]) -> T:
     return table(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(table)))
 
 
+def _rows(table: T, rows: Ints) -> T:
+    kind: Any = type(table)
+    return kind(*(getattr(table, column.name).take(rows) for column in fields(kind)))
+
+
 class Graph:
-    def __init__(self, recorded: Ints, edges: Edges, spans: Spans) -> None:
+    def __init__(self, recorded: Ints, nodes: Ints, edges: Edges, spans: Spans) -> None:
+        """``nodes`` has them all, lane by lane."""
         self.recorded, self.edges, self.spans = recorded, edges, spans
-        order = _evaluation_order(recorded, edges)
-        self.is_used = np.zeros(len(edges.source), bool)
-        """False for an inferred edge that would close a circle."""
-        self.is_used[order] = True
-        self.schedule = Schedule(recorded, edges, order)
         self._waits = np.flatnonzero(spans.kind == Kind.WAIT)
+        self._fixed = (edges.fixed + edges.clock).astype(np.float64)
+        self.is_used: Flags = np.ones(len(edges.source), bool)
+        """False for an inferred edge that would close a circle."""
+        is_firm = self.is_used.copy()
+        is_firm[spans.edge[self._waits]] = False
+        source, target = edges.source, edges.target
+        self.schedule = Schedule(recorded, nodes, source, target, self.is_used, is_firm)
+        if self.schedule.has_circle:
+            self.is_used = np.zeros(len(source), bool)
+            self.is_used[evaluation_order(recorded, source, target)] = True
+            self.schedule = Schedule(recorded, nodes, source, target, self.is_used, is_firm)
+        in_lanes = np.diff(recorded[nodes])[self.schedule.along[1:] >= 0]
+        largest = np.abs(recorded).max(initial=1) + np.abs(in_lanes).sum(dtype=np.float64)
+        self._grain = min(float(np.spacing(2 * largest)), 1)
+        """Multiples of it add up exactly, so chains of one length tie, however they are summed."""
 
     def weights(self, lengths: Floats, factors: Floats) -> Floats:
         """How long each edge takes, if each span takes its length times its factor."""
-        edges, spans = self.edges, self.spans
-        weights = sums(spans.edge, lengths * factors, len(edges.source)) + edges.fixed + edges.clock
-        weights[spans.edge[self._waits[factors[self._waits] == 0]]] = -np.inf
+        weights = sums(self.spans.edge, lengths * factors, len(self._fixed))
+        weights /= self._grain
+        np.rint(weights, out=weights)
+        weights *= self._grain
+        weights += self._fixed
+        weights[self.spans.edge[self._waits[factors[self._waits] == 0]]] = -np.inf
         return weights
 
 
-class Schedule:
-    """Edges in an order in which one pass over them gives every node's time."""
+class Subgraph:
+    """The part of a graph that some nodes' times depend on."""
 
-    def __init__(self, recorded: Ints, edges: Edges, order: Ints) -> None:
-        self._recorded, self._edges, self._order = recorded, edges, order
-        self._sources, self._targets = edges.source[order].tolist(), edges.target[order].tolist()
-        # What waits for nothing comes when it was recorded.
-        initial = recorded.astype(np.float64)
-        initial[edges.target[order]] = -np.inf
-        self._initial = initial.tolist()
+    def __init__(self, whole: Graph, nodes: Ints) -> None:
+        is_needed = whole.schedule.needed_by(nodes)
+        is_kept = whole.is_used & is_needed[whole.edges.target]
+        self._recorded, self._nodes = whole.recorded, np.flatnonzero(is_needed)
+        self._spans = np.flatnonzero(is_kept[whole.spans.edge])
+        edges, spans = _rows(whole.edges, np.flatnonzero(is_kept)), _rows(whole.spans, self._spans)
+        number, in_lanes = np.cumsum(is_needed) - 1, whole.schedule.nodes
+        edges.source, edges.target = number[edges.source], number[edges.target]
+        spans.edge = np.cumsum(is_kept)[spans.edge] - 1
+        in_lanes = number[in_lanes[is_needed[in_lanes]]]
+        self._graph = Graph(whole.recorded[self._nodes], in_lanes, edges, spans)
 
-    def times(self, weights: Floats) -> list[float]:
-        times = self._initial.copy()
-        ordered = weights[self._order].tolist()
-        for source, target, weight in zip(self._sources, self._targets, ordered, strict=True):
-            allowed = times[source] + weight
-            if allowed > times[target]:
-                times[target] = allowed
+    def times(self, lengths: Floats, factors: Floats) -> Floats:
+        """Takes and gives the whole graph's. The other nodes come as they were recorded."""
+        times = self._recorded.astype(np.float64)
+        weights = self._graph.weights(lengths[self._spans], factors[self._spans])
+        times[self._nodes] = self._graph.schedule.times(weights)
         return times
-
-    def up_to(self, nodes: Ints) -> "Schedule":
-        """The part that these nodes' times depend on."""
-        needed = set(nodes.tolist())
-        for source, target in zip(self._sources[::-1], self._targets[::-1], strict=True):
-            if target in needed:
-                needed.add(source)
-        kept = np.isin(self._edges.target[self._order], list(needed))
-        return Schedule(self._recorded, self._edges, self._order[kept])
-
-
-def _evaluation_order(recorded: Ints, edges: Edges) -> Ints:
-    """The edges, each after all those into its source.
-
-    Recorded time would nearly do, but the host's, the devices' and the ranks' clocks disagree.
-    """
-    by_source = stable_order(edges.source)
-    first = np.searchsorted(edges.source[by_source], np.arange(len(recorded) + 1)).tolist()
-    targets = edges.target[by_source].tolist()
-    waiting = np.bincount(edges.target, minlength=len(recorded)).tolist()
-    ready = [node for node, count in enumerate(waiting) if not count]
-    order: list[int] = []
-    reached: list[tuple[int, int]] = []
-    times, seen = recorded.tolist(), 0
-    while True:
-        while ready:
-            order.append(node := ready.pop())
-            for target in targets[first[node] : first[node + 1]]:
-                waiting[target] -= 1
-                if not waiting[target]:
-                    ready.append(target)
-        if len(order) == len(recorded):
-            break
-        # A circle: the earliest node that has been reached goes on without its other edges.
-        for node in order[seen:]:
-            for target in targets[first[node] : first[node + 1]]:
-                heapq.heappush(reached, (times[target], target))
-        seen = len(order)
-        while reached and waiting[reached[0][1]] <= 0:
-            heapq.heappop(reached)
-        stuck = reached[0][1] if reached else next(n for n, c in enumerate(waiting) if c > 0)
-        waiting[stuck] = 0
-        ready.append(stuck)
-    position = np.empty(len(recorded), np.int64)
-    position[order] = np.arange(len(order))
-    forward = np.flatnonzero(position[edges.source] < position[edges.target])
-    return forward[stable_order(position[edges.target[forward]])]

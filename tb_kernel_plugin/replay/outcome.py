@@ -7,6 +7,7 @@ import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, factorize, sums
 from tb_kernel_plugin.replay.build import Model
+from tb_kernel_plugin.replay.way_back import WayBack
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Outcome:
         self._model = model
         self.lengths = lengths * factors
         self._weights = model.graph.weights(lengths, factors)
-        self.times = np.array(model.graph.schedule.times(self._weights))
+        self.times = model.graph.schedule.times(self._weights)
         self.walls = self.times[model.steps.end] - self.times[model.steps.start]
         self.is_held_by_hidden = np.zeros(len(self.walls), bool)
 
@@ -46,8 +47,11 @@ class Outcome:
         """For each node, the edge that it came with, or -1. Of several, the one added first."""
         graph = self._model.graph
         source, target = graph.edges.source, graph.edges.target
-        binds = graph.is_used & (self.times[source] + self._weights >= self.times[target])
-        edges = np.flatnonzero(binds)[::-1]
+        allowed = np.where(graph.is_used, self.times[source] + self._weights, -np.inf)
+        # Not ``times``, which may be rounded otherwise once a change has made them very large.
+        latest = np.full(len(self.times), -np.inf)
+        np.maximum.at(latest, target, allowed)
+        edges = np.flatnonzero(graph.is_used & (allowed >= latest[target]))[::-1]
         binding = np.full(len(self.times), -1)
         binding[target[edges]] = edges
         return binding
@@ -64,9 +68,8 @@ class Outcome:
         return np.searchsorted(graph.spans.edge, np.arange(len(graph.edges.source) + 1))
 
     @cached_property
-    def _way_back(self) -> tuple[list[int], list[int], list[float]]:
-        edges = self._model.graph.edges
-        return self.binding.tolist(), edges.source.tolist(), (self._weights - edges.clock).tolist()
+    def _way_back(self) -> WayBack:
+        return WayBack(self._model.graph, self.binding, self._weights)
 
     def critical_path(self, steps: Ints) -> Path:
         """For each of these steps, what its end waited for, back to where its time begins."""
@@ -80,15 +83,7 @@ class Outcome:
 
     def leading_to(self, node: int, length: float) -> tuple[Ints, Floats]:
         """The spans that fill the last ``length`` of time before a node, and how much each does."""
-        binding, sources, weights = self._way_back
-        walked: list[int] = []
-        distances, distance = [], 0.0
-        while distance < length and (edge := binding[node]) >= 0:
-            walked.append(edge)
-            distance += weights[edge]
-            distances.append(distance)
-            node = sources[edge]
-        edges = np.array(walked, np.int64)
+        edges, distances = self._way_back.walk(node, length)
         first, after = self._first_spans[edges], self._first_spans[edges + 1]
         counts = after - first
         spans = np.repeat(after - 1 + np.cumsum(counts) - counts, counts) - np.arange(counts.sum())
@@ -96,7 +91,7 @@ class Outcome:
         within = self.span_starts[spans] - np.repeat(
             self.span_starts[first[counts > 0]], counts[counts > 0]
         )
-        reach = np.repeat(np.array(distances), counts) - within
+        reach = np.repeat(distances, counts) - within
         reach = np.maximum.accumulate(np.clip(np.append(reach, length), 0, length))
         durations = np.diff(reach, prepend=0)
         return np.append(spans, -1)[durations > 0], durations[durations > 0]

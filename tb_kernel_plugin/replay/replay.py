@@ -10,7 +10,7 @@ from tb_kernel_plugin.columnar.arrays import Floats, factorize, groups, run_star
 from tb_kernel_plugin.engine.result_cache import ResultCache
 from tb_kernel_plugin.replay.build import Model, build_model
 from tb_kernel_plugin.replay.changes import Change
-from tb_kernel_plugin.replay.graph import Kind, Schedule
+from tb_kernel_plugin.replay.graph import Kind, Subgraph
 from tb_kernel_plugin.replay.outcome import Outcome
 from tb_kernel_plugin.replay.profiler_cost import Unprofiled, take_profiler_out
 from tb_kernel_plugin.replay.sample import SampledSteps, settled
@@ -125,8 +125,7 @@ class Replay:
         if not len(self._meeting) or not self._is_backlog.any():
             return lengths
         graph, steps, first = self.model.graph, self.model.steps, self._first[self._meeting]
-        times = self._first_schedule.times(graph.weights(lengths, factors))
-        moved = np.array(times) - graph.recorded
+        moved = self._first_steps.times(lengths, factors) - graph.recorded
         growth = moved[steps.end[first]] - moved[steps.start[first]]
         leads = np.flatnonzero(graph.spans.kind == Kind.LEAD)[self._meeting]
         result = lengths.copy()
@@ -145,15 +144,14 @@ class Replay:
         return {id(one): self._leads(one, factors) for one in self.unprofiled.lengths}
 
     @cached_property
-    def _first_schedule(self) -> Schedule:
-        return self.model.graph.schedule.up_to(self.model.steps.end[self._first])
+    def _first_steps(self) -> Subgraph:
+        return Subgraph(self.model.graph, self.model.steps.end[self._first])
 
     def _leads(self, lengths: Floats, factors: Floats) -> Floats:
         """How far the host gets ahead in each window's first step, starting from an empty queue."""
-        steps, weights = self.model.steps, self.model.graph.weights
-        times = self._first_schedule.times(weights(lengths * ~self._is_backlog, factors))
-        ends = zip(steps.end[self._first], steps.host_end[self._first], strict=True)
-        return np.array([max(times[end] - times[host_end], 0) for end, host_end in ends])
+        steps = self.model.steps
+        times = self._first_steps.times(np.where(self._is_backlog, 0, lengths), factors)
+        return np.maximum(times[steps.end[self._first]] - times[steps.host_end[self._first]], 0)
 
     @cached_property
     def unexplained(self) -> Floats:

@@ -102,6 +102,7 @@ class Threads:
 
     def _link(self, thread: int, nodes: Ints, times: Ints, waited: tuple[Ints, Ints]) -> None:
         """Cuts the time between two points wherever an event begins or ends."""
+        self._builder.add_lane(nodes)
         edges = self._builder.add_edges(nodes[:-1], nodes[1:])
         cuts = sorted_distinct(np.concatenate([times, self.marks(thread), *waited]))
         cuts = cuts[(cuts >= times[0]) & (cuts <= times[-1])]

@@ -14,7 +14,9 @@ def graph_of(recorded, edges):
 
 
 def times(graph, factors):
-    return graph.schedule.times(graph.weights(graph.spans.length, np.array(factors, float)))
+    return graph.schedule.times(
+        graph.weights(graph.spans.length, np.array(factors, float))
+    ).tolist()
 
 
 def test_a_node_comes_with_its_last_edge_whatever_the_order_of_the_recorded_times():
