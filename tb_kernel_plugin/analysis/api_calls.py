@@ -41,7 +41,7 @@ def api_calls(store: Store, selection: Selection, by: Sequence[str]) -> Table:
         columns=[*(_KEYS[name] for name in by), *_MEASURES],
         source=source,
         order=", ".join(["duration_ns DESC", *keys]),
-    )
+    ).kept()
 
 
 QUERY = Query(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tb_kernel_plugin.columnar.columns import Column, time
 from tb_kernel_plugin.engine import Option, Query, Selection, SqlTable, Store, Table, database
 from tb_kernel_plugin.engine.columns import COST_COLUMNS, KERNEL_KEYS, SHARE, list_separator
+from tb_kernel_plugin.engine.kept import Kept
 from tb_kernel_plugin.engine.notes import about_compiled
 from tb_kernel_plugin.engine.query import PER_STEP
 from tb_kernel_plugin.engine.rates import about_rates
@@ -59,13 +60,14 @@ def breakdown(
     names = [identifier(column.name) for column in keys]
     listed = prefix(f"{sql} AS {name}" for sql, name in zip(keys.values(), names, strict=True))
     steps = store.divisor(selection, per_step)
+    sums = Kept(f"""
+        SELECT {listed} count(*) AS count, sum(duration_ns) AS duration_ns, {COST_SUMS},
+            round(avg(duration_ns))::BIGINT AS mean_ns,
+            min(duration_ns) AS min_ns, max(duration_ns) AS max_ns,
+            quantile_cont(duration_ns, [0.5, 0.95]) AS quantiles
+        FROM {store.kernels(selection, in_steps=per_step)} GROUP BY ALL""")
+    inputs = {"sums": sums}
     source = f"""
-        WITH sums AS (
-            SELECT {listed} count(*) AS count, sum(duration_ns) AS duration_ns, {COST_SUMS},
-                round(avg(duration_ns))::BIGINT AS mean_ns,
-                min(duration_ns) AS min_ns, max(duration_ns) AS max_ns,
-                quantile_cont(duration_ns, [0.5, 0.95]) AS quantiles
-            FROM {store.kernels(selection, in_steps=per_step)} GROUP BY ALL)
         SELECT * REPLACE (
                 {f"count / {steps}" if per_step else "count"} AS count,
                 {rounded_mean_sql("duration_ns", steps)} AS duration_ns,
@@ -77,8 +79,8 @@ def breakdown(
             coalesce(bytes_ns, 0) / nullif(duration_ns, 0) AS bytes_coverage,
             round(quantiles[1])::BIGINT AS median_ns, round(quantiles[2])::BIGINT AS p95_ns
         FROM sums WHERE count > 0"""
-    (least_coverages,) = database.fetch(f"""
-        SELECT min(nullif(flops_coverage, 0)), min(nullif(bytes_coverage, 0)) FROM ({source})""")
+    least = "min(nullif(flops_coverage, 0)), min(nullif(bytes_coverage, 0))"
+    (least_coverages,) = database.fetch(f"SELECT {least} FROM ({source})", inputs)
     if with_selection:
         context = {"by": list(by), **({"fold": True} if selection.fold else {})}
         source = f"""
@@ -90,6 +92,7 @@ def breakdown(
         columns=[*keys, count, *_MEASURES[1:], *([SELECTION] if with_selection else [])],
         brief=[*(column.name for column in keys), *shown],
         source=source,
+        inputs=inputs,
         order=", ".join(["duration_ns DESC NULLS LAST", *names]),
         notes=[*about_compiled(store, selection, by), *about_rates(least_coverages)],
     )

@@ -51,7 +51,7 @@ def operators(store: Store, selection: Selection) -> Table:
         order="device_self_ns DESC NULLS LAST, device_total_ns DESC NULLS LAST, "
         "host_self_ns DESC, name",
         notes=[] if selection.ids is None else [_IDS_NOTE],
-    )
+    ).kept()
 
 
 def _searched(store: Store, selection: Selection, names: str) -> str:
@@ -102,11 +102,13 @@ def _sums(store: Store, selection: Selection) -> str:
                     AS name, file_index, count, time FROM stacks)
             LEFT JOIN renamed USING (file_index, name) GROUP BY ALL),
         host AS (
-            SELECT coalesce(stable, name) AS name, count(*) AS calls,
-                sum(self_ns)::BIGINT AS host_self_ns,
-                sum(CASE WHEN "recursive" THEN 0 ELSE duration_ns END)::BIGINT AS host_total_ns
-            FROM {_calls(store, selection)} LEFT JOIN renamed USING (file_index, name)
-            WHERE type IN ('operator', 'node') GROUP BY ALL)
+            SELECT coalesce(stable, name) AS name, sum(calls)::BIGINT AS calls,
+                sum(own)::BIGINT AS host_self_ns, sum(total)::BIGINT AS host_total_ns
+            FROM (
+                SELECT file_index, name, count(*) AS calls, sum(self_ns) AS own,
+                    sum(CASE WHEN "recursive" THEN 0 ELSE duration_ns END) AS total
+                FROM {_calls(store, selection)} WHERE type IN ('operator', 'node') GROUP BY ALL)
+            LEFT JOIN renamed USING (file_index, name) GROUP BY ALL)
         SELECT name, calls, host_self_ns, host_total_ns, coalesce(own.count, 0)::BIGINT AS count,
             (CASE WHEN own.count IS NULL THEN 0 ELSE own.time END)::BIGINT AS device_self_ns,
             (CASE WHEN total.count IS NULL THEN 0 ELSE total.time END)::BIGINT AS device_total_ns

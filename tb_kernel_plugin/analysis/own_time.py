@@ -39,7 +39,7 @@ def own_time(store: Store, selection: Selection, by: str) -> Table:
         source=source,
         order="duration_ns DESC NULLS LAST, parts",
         notes=about_compiled(store, selection, [by]),
-    )
+    ).kept()
 
 
 QUERY = Query(

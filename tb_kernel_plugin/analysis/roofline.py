@@ -12,6 +12,7 @@ from tb_kernel_plugin.engine.device_peaks import (
     PEAK_GBPS,
     DevicePeaks,
 )
+from tb_kernel_plugin.engine.kept import Kept
 from tb_kernel_plugin.engine.row_groups import (
     PLACES,
     SELECTION,
@@ -71,19 +72,21 @@ _SEE_COST_SOURCE = Remedy(
 def roofline(store: Store, selection: Selection) -> Table:
     peaks = DevicePeaks.of(store, selection)
     kernels = store.kernels(selection)
-    total, compute, covered, wrapped = database.fetch(f"""
-        SELECT sum(duration_ns), sum(duration_ns) FILTER (kind = 'compute'),
-            sum(duration_ns) FILTER ({_COSTED}), bool_or({_IS_WRAPPED})
-        FROM {kernels}""")[0]
+    totals = Kept(f"""
+        SELECT sum(duration_ns) AS total, sum(duration_ns) FILTER (kind = 'compute') AS compute,
+            sum(duration_ns) FILTER ({_COSTED}) AS covered, bool_or({_IS_WRAPPED}) AS wrapped
+        FROM {kernels}""")
+    ((total, compute, covered, wrapped),) = database.fetch("FROM totals", {"totals": totals})
     if wrapped:
         kernels = _under_costed_operator(kernels, store.host(selection.files_only()))
     notes = [ABOVE_PEAK_NOTE, *peaks.notes] if covered else []
-    rows = _against_peaks(_grouped(kernels, peaks), peaks, total)
+    rows = _against_peaks("FROM grouped", peaks, total)
     opens = selection_sql(selection, "roofline", {"fold": True} if selection.fold else {})
     return SqlTable(
         columns=_COLUMNS,
         brief=_BRIEF,
         source=f"SELECT *, {opens} AS selection FROM (SELECT *, {_digest(peaks)} FROM ({rows}))",
+        inputs={"grouped": Kept(_grouped(kernels, peaks))},
         order=f"duration_ns DESC NULLS LAST, {', '.join(_KEYS)}, position",
         notes=[*_coverage_notes(store, selection, compute, covered), *notes],
     )
@@ -130,15 +133,21 @@ def _under_costed_operator(kernels: str, host: str) -> str:
 def _grouped(kernels: str, peaks: DevicePeaks) -> str:
     # The id breaks ties, so that the same kernel is picked each time.
     rank = f"(coalesce(duration_ns, 0)::HUGEINT << 60) + (file_index << {ID_BITS}) + id"
+    keys = f"{', '.join(_KEYS)}, {peaks.position} AS position"
     longest = ", ".join(
-        f"arg_max({name}, {rank}) FILTER (NOT cost_is_helper) AS {name}" for name in _OF_LONGEST
+        f"arg_max({name}, rank) FILTER (NOT cost_is_helper) AS {name}" for name in _OF_LONGEST
     )
+    # Comparing texts is slow, so kernels that have the same ones are summed first.
     return f"""
-        SELECT {", ".join(_KEYS)}, {peaks.position} AS position, {longest},
-            count(DISTINCT (file_index << {ID_BITS}) + cost_id) AS calls, count(*) AS count,
+        WITH alike AS (
+            SELECT {keys}, {", ".join(_OF_LONGEST)}, cost_is_helper, max({rank}) AS rank,
+                list((file_index << {ID_BITS}) + cost_id) AS calls, count(*) AS count,
+                sum(duration_ns) AS duration_ns, sum(flops) AS flops, sum(bytes) AS bytes
+            FROM {kernels} WHERE {_COSTED} GROUP BY ALL)
+        SELECT {", ".join(_KEYS)}, position, {longest},
+            list_unique(flatten(list(calls)))::BIGINT AS calls, sum(count)::BIGINT AS count,
             sum(duration_ns)::BIGINT AS duration_ns, sum(flops) AS flops, sum(bytes) AS bytes
-        FROM {kernels} WHERE {_COSTED}
-        GROUP BY ALL HAVING NOT bool_and(cost_is_helper)"""
+        FROM alike GROUP BY ALL HAVING NOT bool_and(cost_is_helper)"""
 
 
 def _against_peaks(grouped: str, peaks: DevicePeaks, total: int | None) -> str:

@@ -9,13 +9,12 @@ from tb_kernel_plugin.analysis.steps import (
     brief_mfu,
     brief_peak,
     brief_times,
-    marked_steps,
-    with_peaks,
+    measured_steps,
 )
 from tb_kernel_plugin.columnar.columns import Column, time
 from tb_kernel_plugin.engine import Option, Query, Selection, SqlTable, Store, Table
 from tb_kernel_plugin.engine.columns import key_columns
-from tb_kernel_plugin.engine.mfu import MFU_COLUMNS, about_mfu, mfu_sql, with_matrix_work
+from tb_kernel_plugin.engine.mfu import MFU_COLUMNS, about_mfu, mfu_sql
 from tb_kernel_plugin.engine.notes import about_runs, about_steps, not_narrowed
 from tb_kernel_plugin.engine.sql import identifier, prefix
 from tb_kernel_plugin.errors import check_names
@@ -42,7 +41,7 @@ _MEASURES = (
 def step_means(store: Store, selection: Selection, by: Sequence[str]) -> Table:
     check_names(by, list(_KEYS), "column")
     keys = list(map(identifier, by))
-    work = with_matrix_work(marked_steps(store, selection), store, selection)
+    inputs = {"measured": measured_steps(store, selection)}
     peak = brief_peak(store, selection)
     source = f"""
         SELECT {prefix(keys)} count(*) AS steps,
@@ -52,8 +51,7 @@ def step_means(store: Store, selection: Selection, by: Sequence[str]) -> Table:
             CASE WHEN count(unprofiled_ns) = count(*)
                 THEN round(avg(unprofiled_ns))::BIGINT END AS unprofiled_ns,
             {mfu_sql(grouped=True)}, max(peak_bytes) AS peak_bytes
-        FROM {with_peaks(work, store, selection)}
-        GROUP BY ALL HAVING count(*) > 0"""
+        FROM measured GROUP BY ALL HAVING count(*) > 0"""
     _, of_kernels = selection.split(["step"])
     return SqlTable(
         columns=[*(_KEYS[name] for name in by), *_MEASURES],
@@ -63,12 +61,13 @@ def step_means(store: Store, selection: Selection, by: Sequence[str]) -> Table:
             *peak,
         ],
         source=source,
+        inputs=inputs,
         order=", ".join([*keys, "steps"]),
         notes=[
             *not_narrowed(of_kernels.row_filters(), (*_TIMES, "mfu", "hfu", *peak)),
             *about_runs(store, selection, by),
             *about_steps(store, selection),
-            *about_mfu(store, selection, source),
+            *about_mfu(store, selection, source, inputs),
         ],
     )
 

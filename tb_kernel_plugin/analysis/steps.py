@@ -7,6 +7,7 @@ from tb_kernel_plugin.columnar.columns import MEMORY, Column, time
 from tb_kernel_plugin.engine import Query, Selection, SqlTable, Store, Table, database
 from tb_kernel_plugin.engine.columns import FILE_COLUMNS
 from tb_kernel_plugin.engine.held.allocators import step_peaks
+from tb_kernel_plugin.engine.kept import Kept
 from tb_kernel_plugin.engine.mfu import MFU_COLUMNS, about_mfu, mfu_sql, with_matrix_work
 from tb_kernel_plugin.engine.notes import about_steps, not_narrowed
 from tb_kernel_plugin.engine.sql import literal
@@ -45,7 +46,7 @@ def _stands_out(column: str, window: str) -> str:
     return f"count(*) OVER {window} > 2 AND {column} > median({column}) OVER {window} + {margin}"
 
 
-def marked_steps(store: Store, selection: Selection) -> str:
+def _marked_steps(store: Store, selection: Selection) -> str:
     """The selected steps, with ``unprofiled_ns``, and ``outlier`` among all of the files' steps."""
     chosen, _ = selection.split(["step"])
     by_file = ", ".join(literal(store.unprofiled_ns(entry)) for entry in store.selected(selection))
@@ -79,13 +80,19 @@ def brief_mfu(store: Store, selection: Selection) -> list[str]:
     return ["mfu", "hfu", "unprofiled_mfu"] if is_known else ["mfu", "hfu"]
 
 
-def with_peaks(steps: str, store: Store, selection: Selection) -> str:
+def _with_peaks(steps: str, store: Store, selection: Selection) -> str:
     """Adds ``peak_bytes`` to a relation of steps."""
     if not brief_peak(store, selection):
         return f"(SELECT *, NULL::BIGINT AS peak_bytes FROM {steps})"
     return f"""(
         SELECT s.*, peak_bytes FROM {steps} AS s LEFT JOIN {step_peaks(store, selection)} AS p
             ON s.file_index = p.file_index AND s.step IS NOT DISTINCT FROM p.step)"""
+
+
+def measured_steps(store: Store, selection: Selection) -> Kept:
+    """The selected steps with all that no filter on kernels changes, for ``mfu_sql`` to read."""
+    steps = _with_peaks(_marked_steps(store, selection), store, selection)
+    return with_matrix_work(steps, store, selection)
 
 
 def brief_peak(store: Store, selection: Selection) -> list[str]:
@@ -99,15 +106,16 @@ def steps(store: Store, selection: Selection) -> Table:
         f"{phase}_ns": f"sum(duration_ns) FILTER (phase = '{phase}')" for phase in ATTRIBUTED_PHASES
     }
     known = "CASE WHEN s.device_ns IS NOT NULL THEN coalesce(k.{0}, 0)::BIGINT END AS {0}"
-    work = with_matrix_work(marked_steps(store, selection), store, selection)
-    with_mfu = f"SELECT *, {mfu_sql(grouped=False)} FROM {work}"
+    kernel_sums = Kept(f"""
+        SELECT file_index, step, count(*) AS count,
+            {", ".join(f"{sql} AS {name}" for name, sql in sums.items())}
+        FROM {store.kernels(selection, in_steps=True)} GROUP BY ALL""")
+    inputs = {"measured": measured_steps(store, selection)}
+    with_mfu = f"SELECT *, {mfu_sql(grouped=False)} FROM measured"
     source = f"""
         SELECT s.* EXCLUDE (device_ns, count), coalesce(k.count, 0) AS count,
             {", ".join(map(known.format, sums))}
-        FROM {with_peaks(f"({with_mfu})", store, selection)} AS s LEFT JOIN (
-            SELECT file_index, step, count(*) AS count,
-                {", ".join(f"{sql} AS {name}" for name, sql in sums.items())}
-            FROM {store.kernels(selection, in_steps=True)} GROUP BY ALL) AS k
+        FROM ({with_mfu}) AS s LEFT JOIN kernel_sums AS k
             ON s.file_index = k.file_index AND s.step IS NOT DISTINCT FROM k.step"""
     run = ["run"] if len(store.runs(selection)) > 1 else []
     _, of_kernels = selection.split(["step"])
@@ -127,11 +135,12 @@ def steps(store: Store, selection: Selection) -> Table:
             *peak,
         ),
         source=source,
+        inputs={**inputs, "kernel_sums": kernel_sums},
         order="file_index, start_ns, step",
         notes=[
             *not_narrowed(of_kernels.row_filters(), whole),
             *about_steps(store, selection),
-            *about_mfu(store, selection, with_mfu),
+            *about_mfu(store, selection, with_mfu, inputs),
         ],
     )
 

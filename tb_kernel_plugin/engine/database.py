@@ -5,20 +5,24 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tb_kernel_plugin.engine.kept import Copy, Kept, copy_rows
+from tb_kernel_plugin.engine.result_cache import ResultCache
 from tb_kernel_plugin.index.workers.resources import memory_budget
 
 if TYPE_CHECKING:
     import duckdb
 
 Row = tuple[Any, ...]
-Inputs = Mapping[str, Mapping[str, Any]]
-"""Tables by name, each as NumPy arrays by name."""
+Inputs = Mapping[str, Mapping[str, Any] | Kept]
+"""Tables by name, each as NumPy arrays by name, or as the query that gives it."""
 
 _lock = threading.Lock()
 _database: "duckdb.DuckDBPyConnection | None" = None
+_copies = ResultCache[Copy | None](64)
 
 
 def _connect() -> "duckdb.DuckDBPyConnection":
@@ -72,11 +76,29 @@ def start_in_background() -> None:
 @contextmanager
 def cursor(inputs: Inputs | None = None) -> Iterator["duckdb.DuckDBPyConnection"]:
     """A connection for this thread alone, on which ``inputs`` are tables."""
+    held: list[Copy] = []
     with _shared().cursor() as connection:
         connection.execute("SET enable_progress_bar = false")
-        for name, columns in (inputs or {}).items():
-            connection.register(name, columns)
+        _attach(connection, inputs or {}, held)
         yield connection
+
+
+def _attach(connection: "duckdb.DuckDBPyConnection", inputs: Inputs, held: list[Copy]) -> None:
+    """``held`` gains the copies that the connection now reads."""
+    for name, given in inputs.items():
+        if not isinstance(given, Kept):
+            connection.register(name, given)
+        elif copy := _copies.get(repr(given), partial(_copy, given)):
+            held.append(copy)
+            connection.execute(f"CREATE TEMP VIEW {name} AS FROM {copy.name}")
+        else:
+            _attach(connection, given.inputs, held)
+            connection.execute(f"CREATE TEMP VIEW {name} AS FROM ({given.sql})")
+
+
+def _copy(kept: Kept) -> Copy | None:
+    with cursor(kept.inputs) as connection:
+        return copy_rows(connection, kept.sql)
 
 
 def fetch(sql: str, inputs: Inputs | None = None) -> list[Row]:
@@ -84,8 +106,8 @@ def fetch(sql: str, inputs: Inputs | None = None) -> list[Row]:
         return connection.execute(sql).fetchall()
 
 
-def fetch_records(sql: str) -> list[dict[str, Any]]:
-    with cursor() as connection:
+def fetch_records(sql: str, inputs: Inputs | None = None) -> list[dict[str, Any]]:
+    with cursor(inputs) as connection:
         rows = connection.execute(sql).fetchall()
         names = [name for name, *_ in connection.description]
     return [dict(zip(names, row, strict=True)) for row in rows]

@@ -10,6 +10,7 @@ from typing import Any
 from tb_kernel_plugin.columnar.columns import SHAPES, Column
 from tb_kernel_plugin.engine import database
 from tb_kernel_plugin.engine.device_peaks import GIVE_PEAKS, DevicePeaks
+from tb_kernel_plugin.engine.kept import Kept
 from tb_kernel_plugin.engine.rates import WHOLE
 from tb_kernel_plugin.engine.selection import Selection
 from tb_kernel_plugin.engine.sql import one_of
@@ -73,19 +74,20 @@ _SEE_WHY = Remedy(
 )
 
 
-def with_matrix_work(steps: str, store: Store, selection: Selection) -> str:
+def with_matrix_work(steps: str, store: Store, selection: Selection) -> Kept:
     """The relation ``steps``, with the sums that ``mfu_sql`` reads. No kernel filter applies."""
     sums = ", ".join(f"{sql} AS {name}" for name, sql in _SUMS.items())
-    return f"""(
+    sql = f"""
         SELECT s.*, {", ".join(f"coalesce(w.{name}, 0) AS {name}" for name in _SUMS)},
             coalesce(d.devices, 1) AS devices
         FROM {steps} AS s
-        LEFT JOIN (SELECT file_index, step, {sums} FROM {_work(store, selection)} GROUP BY ALL) AS w
+        LEFT JOIN (SELECT file_index, step, {sums} FROM matrix_work GROUP BY ALL) AS w
             ON s.file_index = w.file_index AND s.step IS NOT DISTINCT FROM w.step
         LEFT JOIN (
             SELECT file_index, count(DISTINCT device) AS devices
             FROM {store.kernels(selection.files_only())} WHERE kind = 'compute' GROUP BY ALL) AS d
-            ON s.file_index = d.file_index)"""
+            ON s.file_index = d.file_index"""
+    return Kept(sql, {"matrix_work": _work(store, selection)})
 
 
 def mfu_sql(*, grouped: bool) -> str:
@@ -108,29 +110,27 @@ def mfu_sql(*, grouped: bool) -> str:
         {covered} / nullif({matrix}, 0) AS mfu_coverage, {reason} AS mfu_reason"""
 
 
-def _work(store: Store, selection: Selection) -> str:
+def _work(store: Store, selection: Selection) -> Kept:
     """The matrix kernels of the selected steps, summed as far as their figures allow."""
     chosen, _ = selection.split(["step"])
     peaks = DevicePeaks.of(store, selection)
-    return f"""(
+    return Kept(f"""
         SELECT *, {peaks.name} AS gpu, flops / ({peaks.tflops}) / 1000 AS at_peak_ns FROM (
             SELECT file_index, step, phase, category, compute_type, cost_is_bound,
                 {peaks.position} AS position,
                 (flops = 0 OR (flops > 0 AND compute_type <> '') OR cost_is_helper) IS TRUE
                     AS is_known,
                 sum(duration_ns) AS duration_ns, sum(flops) FILTER (compute_type <> '') AS flops
-            FROM {store.kernels(chosen)} WHERE {_MAY_BE_MATRIX} GROUP BY ALL))"""
+            FROM {store.kernels(chosen)} WHERE {_MAY_BE_MATRIX} GROUP BY ALL)""")
 
 
-def about_mfu(store: Store, selection: Selection, rows: str) -> list[Note]:
+def about_mfu(store: Store, selection: Selection, rows: str, inputs: database.Inputs) -> list[Note]:
     """Why MFU is empty in some of ``rows``, a query with MFU_COLUMNS, and what it may be off by."""
-    reasons = {
-        row["mfu_reason"]: row
-        for row in database.fetch_records(f"""
-            SELECT mfu_reason, min(mfu_coverage) AS least, max(mfu_coverage) AS most,
-                max(hfu) AS hfu, count(*) = sum(count(*)) OVER () AS is_all
-            FROM ({rows}) GROUP BY mfu_reason""")
-    }
+    by_reason = f"""
+        SELECT mfu_reason, min(mfu_coverage) AS least, max(mfu_coverage) AS most,
+            max(hfu) AS hfu, count(*) = sum(count(*)) OVER () AS is_all
+        FROM ({rows}) GROUP BY mfu_reason"""
+    reasons = {row["mfu_reason"]: row for row in database.fetch_records(by_reason, inputs)}
     has_shapes = all(entry.summary.has_shapes for entry in store.selected(selection))
     notes = []
     if has_shapes and list(reasons) == [_NO_WORK]:
@@ -152,12 +152,13 @@ def about_mfu(store: Store, selection: Selection, rows: str) -> list[Note]:
 
 def _work_in_steps(store: Store, selection: Selection) -> list[dict[str, Any]]:
     chosen, _ = selection.split(["step"])
-    return database.fetch_records(f"""
+    sql = f"""
         SELECT gpu, compute_type, phase, category, cost_is_bound,
             sum(flops) AS flops, sum(at_peak_ns) AS at_peak_ns
-        FROM {_work(store, selection)} AS w SEMI JOIN {store.rows(STEPS, chosen)} AS s
+        FROM matrix_work AS w SEMI JOIN {store.rows(STEPS, chosen)} AS s
             ON s.file_index = w.file_index AND s.step IS NOT DISTINCT FROM w.step
-        GROUP BY ALL""")
+        GROUP BY ALL"""
+    return database.fetch_records(sql, {"matrix_work": _work(store, selection)})
 
 
 def _where(reason: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ import msgspec
 from tb_kernel_plugin.columnar.columns import Column
 from tb_kernel_plugin.engine import database
 from tb_kernel_plugin.engine.database import Row
+from tb_kernel_plugin.engine.kept import Kept
 from tb_kernel_plugin.engine.sql import identifier, literal
 from tb_kernel_plugin.errors import Note, check_names
 from tb_kernel_plugin.index.schema import PART_SEPARATOR
@@ -91,6 +92,10 @@ class SqlTable(Table):
     def sql(self) -> str:
         listed = ", ".join(map(identifier, self.names))
         return f"SELECT {listed} FROM ({self.source}) ORDER BY {self.order} {self.window}"
+
+    def kept(self) -> "SqlTable":
+        """Its pages, orders and count then share one run of ``source``, which has no inputs."""
+        return replace(self, source="FROM kept_rows", inputs={"kept_rows": Kept(self.source)})
 
     def count(self) -> int:
         sql = f"SELECT count(*) FROM (FROM ({self.source}) {self.window})"
