@@ -1,4 +1,4 @@
-"""The Kernels tab, as TensorBoard sees it. The engine is imported by the first request."""
+"""The Kernels tab, as TensorBoard sees it. The engine is imported once the tab is opened."""
 
 import threading
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorboard.context import RequestContext
 from tensorboard.plugins import base_plugin
+from werkzeug import Request
 
 from tb_kernel_plugin.server.settings import Settings
 
@@ -50,11 +51,24 @@ class KernelsPlugin(base_plugin.TBPlugin):
             return self._scanner
 
     def _serve(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        from tb_kernel_plugin.server import assets
+
+        name = environ["PATH_INFO"].removeprefix(f"{assets.PREFIX}/")
+        if self._router is None and assets.is_built(name):
+            # The browser reads the panel's files while the engine starts, and not after it.
+            response = assets.asset(name, Request(environ))
+            response.call_on_close(threading.Thread(target=self._started_router).start)
+            return response(environ, start_response)
+        return self._started_router()(environ, start_response)
+
+    def _started_router(self) -> "Application":
         with self._lock:
             if self._router is None:
+                from tb_kernel_plugin.engine import database
                 from tb_kernel_plugin.server.routes import router
 
                 settings = Settings.from_flags(self._context.flags)
                 beside_profiler = _PROFILER_PLUGIN in (self._context.plugin_name_to_instance or {})
                 self._router = router(self._started_scanner(), settings, beside_profiler)
-        return self._router(environ, start_response)
+                database.start_in_background()
+            return self._router

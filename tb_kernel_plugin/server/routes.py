@@ -12,8 +12,6 @@ from tb_kernel_plugin.server.scanner import Scanner
 from tb_kernel_plugin.server.settings import Settings
 from tb_kernel_plugin.server.web import Application, route
 
-_PREFIX = "/data/plugin/kernels"
-
 Handler = Callable[[Request], Response]
 
 
@@ -35,7 +33,7 @@ def router(scanner: Scanner, settings: Settings, beside_profiler: bool) -> Appli
     by_path = handlers(IndexedRuns(scanner, settings), beside_profiler)
 
     def dispatch(request: Request) -> Response:
-        path = request.path.removeprefix(_PREFIX)
+        path = request.path.removeprefix(assets.PREFIX)
         handler = by_path.get(path) or by_path.get("/".join([*path.split("/")[:2], "*"]))
         if handler is None:
             raise NotFound("The Kernels plugin has no such route.")

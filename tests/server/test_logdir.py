@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -147,6 +148,17 @@ def test_the_tab_steps_aside_only_for_other_data(logdir, has_trace, other_tabs, 
 def test_the_profiler_tab_is_offered_only_when_it_is_loaded(client, logdir):
     assert not client.wait()["profiler_tab"]
     assert Client(f"--logdir={logdir}", beside=["pytorch_profiler"]).wait()["profiler_tab"]
+
+
+def test_the_panels_files_are_served_before_the_engine_is_imported(logdir):
+    program = (
+        "import sys; from tests.server.client import Client;"
+        f"response = Client({f'--logdir={logdir}'!r}).request('index.js');"
+        "print(response.status_code, 'tb_kernel_plugin.engine' in sys.modules)"
+    )
+    root = Path(__file__).parents[2]
+    ran = subprocess.run([sys.executable, "-c", program], cwd=root, capture_output=True, check=True)
+    assert ran.stdout.split() == [b"200", b"False"]
 
 
 def test_tensorboards_start_imports_none_of_the_engine():
