@@ -39,6 +39,8 @@ def critical_path(
     keys = list(map(identifier, by))
     shared = prefix(identifier(name) for name in _PLACE)
     bounds = f"id BETWEEN {paths.first_id} AND {paths.last_id}"
+    if set(by).isdisjoint(_OF_EVENTS):
+        bounds = "false"  # DuckDB would read and join the events, though nothing comes of it.
     running = f"([{', '.join(map(literal, paths.sources))}]::VARCHAR[])[path.function + 1]"
     texts = prefix(
         f"coalesce(event.{name}, '') AS {name}" for name in _OF_EVENTS if name != "source"

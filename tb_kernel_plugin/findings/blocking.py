@@ -97,7 +97,7 @@ def holding_calls(pricing: Pricing) -> Ints:
     """Syncs, blocking copies and allocations, but for the synchronize that ends a capture."""
     model, events = pricing.model, pricing.events
     allocations = events.having(events.calls, lambda call: call.kind in ("alloc", "free"))
-    on_launching_threads = np.intersect1d(allocations, model.graph.spans.event)
+    on_launching_threads = allocations[np.isin(allocations, model.graph.spans.event, kind="table")]
     calls = np.union1d(model.blocking.calls, on_launching_threads)
 
     last_launch = np.full(len(events.offsets), -1)

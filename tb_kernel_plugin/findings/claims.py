@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints
+from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, sorted_distinct
 from tb_kernel_plugin.replay.build import Model
 from tb_kernel_plugin.replay.changes import Change
 
@@ -54,7 +54,7 @@ class Claim:
 
     @property
     def culprits(self) -> Ints:
-        return np.unique(self.blamed[self.amounts > 0])
+        return sorted_distinct(self.blamed[self.amounts > 0])
 
     def worth(self, saving: float) -> "Claim":
         return replace(self, amounts=self.amounts * (saving / self.total))

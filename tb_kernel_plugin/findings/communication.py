@@ -38,9 +38,9 @@ def find_exposed_communication(pricing: Pricing) -> Iterator[Finding]:
     blamed, transfers = (getattr(pricing.model.graph.spans, n)[spans] for n in ("event", "length"))
     computing = events.having(events.kernels, lambda event: event.kind == "compute")
     busy = merge_intervals(events.start[computing], events.end[computing])
-    exposed = (
-        events.duration - covered_until(*busy, events.end) + covered_until(*busy, events.start)
-    )
+    hidden = covered_until(*busy, events.end[rows]) - covered_until(*busy, events.start[rows])
+    exposed = events.duration.copy()
+    exposed[rows] -= hidden
     proposed = pricing.span_claim(spans, blamed, np.minimum(exposed[blamed], transfers))
     for claim in pricing.accept_by_range(proposed, Saves.COMMUNICATION):
         kernels = claim.culprits

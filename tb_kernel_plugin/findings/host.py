@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tb_kernel_plugin.attribution.vocabulary import SERVER_PAUSE_NS, SERVER_PAUSES
-from tb_kernel_plugin.columnar.arrays import sums
+from tb_kernel_plugin.columnar.arrays import Ints, sums
 from tb_kernel_plugin.columnar.labels import combine, lookup
 from tb_kernel_plugin.findings.claims import Claim, Finding
 from tb_kernel_plugin.findings.pricing import Pricing, Saves
@@ -40,8 +40,8 @@ _RECORD_STACKS = "with_stack=True shows the Python functions."
 
 
 def find_data_loading(pricing: Pricing) -> Iterator[Finding]:
-    claim = _host_time(pricing)
-    claim = claim[pricing.events.test(pricing.model.graph.spans.event[claim.spans], loads_data)]
+    host, inside = _host_spans(pricing), pricing.model.graph.spans.event
+    claim = _idle_during(pricing, host[pricing.events.test(inside[host], loads_data)])
     for part in pricing.accept_by_range(claim, Saves.IDLE_TIME):
         title = "The GPU waits for the next batch"
         yield _finding(pricing, "data_loading", part, title, "in the data phase", _DATA_ADVICE)
@@ -49,11 +49,12 @@ def find_data_loading(pricing: Pricing) -> Iterator[Finding]:
 
 def find_slow_launches(pricing: Pricing) -> Iterator[Finding]:
     """Launch calls that load or compile their kernel."""
-    claim, inside = _host_time(pricing), pricing.model.graph.spans.event
-    is_launch = pricing.events.test(
-        inside[claim.spans], lambda event: event.kind in ("launch", "graph_launch")
-    )
-    slow = claim[is_launch & (pricing.starving.during[claim.spans] > LONG_PAUSE_NS)]
+    host, inside = _host_spans(pricing), pricing.model.graph.spans.event
+    host = host[pricing.current.lengths[host] >= LONG_PAUSE_NS]  # Seldom any, and quick to tell.
+    is_launch = pricing.events.test(inside[host], lambda e: e.kind in ("launch", "graph_launch"))
+    slow = _idle_during(pricing, host[is_launch])
+    if len(slow.spans):
+        slow = slow[pricing.starving.during[slow.spans] > LONG_PAUSE_NS]
     if loading := pricing.accept(slow, Saves.IDLE_TIME, _LEAST_SHARE * pricing.wall):
         title = "Warm-up: single launch calls take milliseconds"
         yield _finding(pricing, "host_work", loading, title, "in such a call", _WARM_UP_ADVICE)
@@ -63,8 +64,8 @@ def find_host_work(pricing: Pricing) -> Iterator[Finding]:
     """Long pauses; or any, in a step that is mostly pauses which nothing else explains."""
     events, least = pricing.events, _LEAST_SHARE * pricing.wall
     inside = pricing.model.graph.spans.event
-    claim, starving = _host_time(pricing), pricing.starving
-    claim = claim[starving.during[claim.spans] > 0]
+    host, starving = _host_spans(pricing), pricing.starving
+    claim = _idle_during(pricing, host[starving.during[host] > 0])
     if pricing.lacks_events:
         claim = claim[events.test(inside[claim.spans], lambda e: e.op or e.table == "call")]
     summaries = [entry.summary for entry in pricing.sample.entries]
@@ -81,11 +82,15 @@ def find_host_work(pricing: Pricing) -> Iterator[Finding]:
         yield _finding(pricing, "host_work", part, title, where, advice)
 
 
-def _host_time(pricing: Pricing) -> Claim:
-    """All of it, weighted by how long the device was idle meanwhile."""
-    near = pricing.model.host_time.near
-    host = np.flatnonzero((pricing.model.graph.spans.kind == Kind.HOST) & (near >= 0))
-    return pricing.span_claim(host, near[host], pricing.starving.during[host])
+def _host_spans(pricing: Pricing) -> Ints:
+    host = pricing.model.graph.spans_by_kind[Kind.HOST]
+    return host[pricing.model.host_time.near[host] >= 0]
+
+
+def _idle_during(pricing: Pricing, host: Ints) -> Claim:
+    """Takes these spans away, weighted by how long the device was idle meanwhile."""
+    idle = pricing.starving.during[host] if len(host) else np.empty(0)
+    return pricing.span_claim(host, pricing.model.host_time.near[host], idle)
 
 
 def _ranked(

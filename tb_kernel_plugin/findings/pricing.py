@@ -114,11 +114,14 @@ class Pricing:
         A fix may be made alone or after those before it, so it is promised the lesser of the two.
         """
         least = max(least, self.threshold)
-        if claim.total <= 0 or self.alone(claim) < least:
+        if claim.total <= 0:
             return None
         change = claim.change(self.model)
+        likeliest = self._likeliest(change)
+        if self._saving(self.replay.baselines[0], likeliest, Saves.KERNEL_TIME) < least:
+            return None
         combined = self._accepted * change
-        outcomes = alone = self.replay.outcomes(change)
+        outcomes = alone = self.replay.outcomes(change, likeliest)
         if self._accepted is not self.replay.unchanged:
             outcomes = self.replay.outcomes(combined)
         totals = np.minimum(
@@ -138,13 +141,16 @@ class Pricing:
 
     def alone(self, claim: Claim) -> float:
         """The saving of all counted steps together, at the profiler's likeliest cost."""
-        outcome = self.replay.run(self.replay.unprofiled.lengths[0], claim.change(self.model))
+        outcome = self._likeliest(claim.change(self.model))
         return self._saving(self.replay.baselines[0], outcome, Saves.KERNEL_TIME)
 
+    def _likeliest(self, change: Change) -> Outcome:
+        return self.replay.run(self.replay.unprofiled.lengths[0], change)
+
     def _kernel_time(self, change: Change) -> float:
-        spans = self.model.graph.spans
-        on_device = (spans.kind == Kind.KERNEL) & take(self.counted, spans.event, False)
-        return float((spans.length * (1 - change.factors))[on_device].sum())
+        spans, own = self.model.graph.spans, self.model.graph.spans_by_kind[Kind.KERNEL]
+        own = own[take(self.counted, spans.event[own], False)]
+        return float((spans.length[own] * (1 - change.factors[own])).sum())
 
     def _savings(self, before: list[Outcome], after: list[Outcome], saves: Saves) -> Floats:
         return np.array([self._saving(*pair, saves) for pair in zip(before, after, strict=True)])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tb_kernel_plugin.attribution.vocabulary import PATH_SEPARATOR, common_prefix, split_path
-from tb_kernel_plugin.columnar.arrays import Flags, Ints, sums
+from tb_kernel_plugin.columnar.arrays import Flags, Ints, sorted_distinct, sums
 from tb_kernel_plugin.engine import Selection, Store
 from tb_kernel_plugin.engine.device_peaks import DevicePeaks
 from tb_kernel_plugin.engine.result_cache import ResultCache
@@ -78,7 +78,7 @@ def _report_run(store: Store, selection: Selection, min_share: float, max_kernel
     for finding in detect(pricing):
         if claim := _narrowed(pricing, finding.claim, passes):
             events = finding.claim.culprits if finding.events is None else finding.events
-            events = np.unique(events[passes[events]])
+            events = sorted_distinct(events[passes[events]])
             behind = Behind.of(pricing, finding.type, events)
             key = RowKey("findings", behind.digest, question)
             rows.append(

@@ -58,9 +58,8 @@ def _on_time(pricing: Pricing, waiting: Ints) -> Claim:
     for group, rows in groups(matches.group[waiting]):
         if (last := last_kernel.get(group)) is None or model.step_of[last] < 0:
             continue
-        path, times = outcome.leading_to(
-            int(model.start_node[last]), outcome.walls[model.step_of[last]]
-        )
+        wall = float(outcome.walls[model.step_of[last]])
+        path, times = outcome.leading_to(int(model.start_node[last]), wall)
         # At the collective before, the ranks were level.
         own = (np.cumsum(take(is_transfer, path, True)) == 0) | (path < 0)
         path, work = path[own & (path >= 0)], times[own & (path >= 0)].sum()

@@ -1,6 +1,9 @@
 """Puts a sample's graph together."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +17,8 @@ from tb_kernel_plugin.replay.sample import SampledSteps
 from tb_kernel_plugin.replay.stream_waits import find_stream_waits, is_stream_wait, load_waits
 from tb_kernel_plugin.replay.streams import Streams
 from tb_kernel_plugin.replay.threads import Threads
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -52,6 +57,20 @@ class Model:
     matches: Matches
     stream_waits: str
     """Where waits between streams come from: ``sync_events``, ``calls``, ``timing`` or nowhere."""
+    derived: dict[object, Any] = field(default_factory=dict)
+    """The results of ``once_per_model`` functions."""
+
+
+def once_per_model(function: Callable[[Model], T]) -> Callable[[Model], T]:
+    """For what no change bears on. Callers share the result, and must leave it as it is."""
+
+    @wraps(function)
+    def remembered(model: Model) -> T:
+        if function not in model.derived:
+            model.derived[function] = function(model)
+        return model.derived[function]
+
+    return remembered
 
 
 def build_model(sample: SampledSteps) -> Model:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, groups, take
-from tb_kernel_plugin.replay.build import Model
+from tb_kernel_plugin.replay.build import Model, once_per_model
 from tb_kernel_plugin.replay.events import EventTraits
 from tb_kernel_plugin.replay.graph import Kind
 
@@ -23,6 +23,10 @@ class Change:
     def __mul__(self, other: "Change") -> "Change":
         return Change(self.factors * other.factors, self.hidden | other.hidden)
 
+    @property
+    def is_none(self) -> bool:
+        return not (self.hidden.any() or (self.factors != 1).any())
+
     @staticmethod
     def of(model: Model, spans: Ints, factors: Floats | float, hides: bool = False) -> "Change":
         count = len(model.graph.spans.edge)
@@ -37,11 +41,11 @@ class Change:
 
 
 def spans_of(model: Model, events: Ints, *kinds: Kind) -> Ints:
-    spans = model.graph.spans
-    is_chosen = take(model.events.flags(events), spans.event, False)
-    return np.flatnonzero(is_chosen & np.isin(spans.kind, kinds))
+    spans = np.concatenate([model.graph.spans_by_kind[kind] for kind in kinds])
+    return np.sort(spans[take(model.events.flags(events), model.graph.spans.event[spans], False)])
 
 
+@once_per_model
 def _between_launches(model: Model) -> tuple[Ints, Ints, Ints]:
     """The host's spans that serve to launch, and the kernels of their step before and after each.
 
@@ -58,8 +62,9 @@ def _between_launches(model: Model) -> tuple[Ints, Ints, Ints]:
         own = kernels[model.process[model.launch[kernels]] == process]
         position = np.searchsorted(events.end[model.launch[own]], spans.start[host[rows]], "right")
         before[rows], after[rows] = take(own, position - 1), np.append(own, -1)[position]
+    step = events.step[spans.event[host]]
     for neighbour in (before, after):
-        neighbour[take(events.step, neighbour) != events.step[spans.event[host]]] = -1
+        neighbour[take(events.step, neighbour) != step] = -1
     return host, before, after
 
 
@@ -77,10 +82,11 @@ def launching(model: Model, kernels: Ints, gone: Ints) -> tuple[Ints, Ints]:
     """
     events = model.events
     host, before, after = _between_launches(model)
-    leads = take(events.flags(gone), after, False)
+    leads = np.flatnonzero(take(events.flags(gone), after, False))
+    host, before, after = host[leads], before[leads], after[leads]
     event = model.graph.spans.event[host]
     is_own = (event == model.launch[after]) | (event == events.parent_row[model.launch[after]])
-    removed = leads & (take(events.flags(kernels), before, False) | is_own)
+    removed = take(events.flags(kernels), before, False) | is_own
     return host[removed], after[removed]
 
 

@@ -45,7 +45,7 @@ class CriticalParts:
 
 def critical_parts(model: Model, outcome: Outcome) -> CriticalParts:
     """Of the counted steps."""
-    path, spans = outcome.critical_path(np.flatnonzero(model.steps.counted)), model.graph.spans
+    path, spans = outcome.path, model.graph.spans
     event, kind = take(spans.event, path.span), take(spans.kind, path.span, Kind.UNEXPLAINED)
     named = np.array([PATH_KINDS.index(_NAMES.get(one, "unexplained")) for one in Kind])[kind]
     is_kernel = kind == Kind.KERNEL

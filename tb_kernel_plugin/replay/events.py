@@ -1,17 +1,18 @@
 """A sample's device and host events, as one set of arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import Flags, Ints, find_last, rows_where, take
+from tb_kernel_plugin.columnar.arrays import Flags, Ints, rows_where, stable_order, take
 from tb_kernel_plugin.columnar.labels import Labels
 from tb_kernel_plugin.engine import Selection, database
 from tb_kernel_plugin.engine.selection import FILE_FILTERS
-from tb_kernel_plugin.engine.sql import any_of, one_of
+from tb_kernel_plugin.engine.sql import any_of, identifier, one_of, prefix
 from tb_kernel_plugin.index.schema import HOST, ID_BITS, KERNELS
 from tb_kernel_plugin.replay.sample import SampledSteps
 
@@ -87,7 +88,11 @@ class Events:
 
     def test(self, rows: Ints, condition: Callable[[EventTraits], object]) -> Flags:
         """``condition`` sees only the traits of ``rows``, each set of them once."""
-        return self.labels.at(rows).map(condition).where(bool)
+        codes, traits = take(self.labels.codes, rows, 0), self.labels.values
+        passes = np.zeros(len(traits), bool)
+        passes[codes] = True
+        passes[passes] = [bool(condition(traits[code])) for code in np.flatnonzero(passes).tolist()]
+        return passes.take(codes)
 
     def having(self, rows: Ints, condition: Callable[[EventTraits], object]) -> Ints:
         return rows[self.test(rows, condition)]
@@ -97,8 +102,15 @@ class Events:
         return (self.file[rows] << ID_BITS) + (self.id if ids is None else ids)[rows]
 
     def rows_of(self, files: Ints, ids: Ints) -> Ints:
-        wanted = np.where(ids >= 0, (files << ID_BITS) + ids, -1)
-        return find_last((self.file << ID_BITS) + self.id, wanted)
+        wanted, (keys, rows) = (files << ID_BITS) + ids, self._by_key
+        found = np.searchsorted(keys, wanted, "right") - 1
+        return np.where((ids >= 0) & (take(keys, found) == wanted), take(rows, found), -1)
+
+    @cached_property
+    def _by_key(self) -> tuple[Ints, Ints]:
+        keys = (self.file << ID_BITS) + self.id
+        rows = stable_order(keys)
+        return keys[rows], rows
 
     def flags(self, rows: Ints) -> Flags:
         flags = np.zeros(len(self), bool)
@@ -110,24 +122,45 @@ class Events:
 
 
 _NUMBERS = [field.name for field in fields(Events) if field.name not in ("labels", "offsets")]
+_OF_HOST, _OF_KERNELS = ("last_id",), ("operator", "forward", "stream", "flops", "bytes")
+_HOST_TRAITS = ("table", "kind", "phase", "owner", "folded", "source", "op", "name", "thread")
+_KERNEL_TRAITS = [name for name in EventTraits._fields if name != "thread"]
 
 
 def load_events(sample: SampledSteps) -> Events:
-    with database.cursor() as connection:
-        found: dict[str, Any] = connection.execute(_query(sample)).fetchnumpy()
-    traits = map(EventTraits, *(found[name].tolist() for name in EventTraits._fields))
-    groups = sorted(zip(traits, found["numbers"], strict=True), key=lambda group: group[0])
-    numbers = np.concatenate([np.empty(0, np.int64), *(values for _, values in groups)])
-    columns = dict(zip(_NUMBERS, numbers.reshape(-1, len(_NUMBERS)).T, strict=True))
-    counts = [len(values) // len(_NUMBERS) for _, values in groups]
-    codes = np.repeat(np.arange(1, len(groups) + 1), counts)
+    kernels, host = _sources(sample)
+    tables = [_numbers(kernels, _OF_HOST), _numbers(host, _OF_KERNELS)]
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in _NUMBERS}
+    groups = [*_traits(kernels, _KERNEL_TRAITS), *_traits(host, _HOST_TRAITS)]
+    groups.sort(key=lambda group: group[0])
+    keys = np.concatenate([np.empty(0, np.int64), *(own for _, own in groups)])
+    codes = np.empty(len(keys), np.int64)
+    # Both hold the same keys, in different orders.
+    by_key = stable_order((columns["file"] << ID_BITS) + columns["id"])
+    in_groups = np.repeat(np.arange(1, len(groups) + 1), [len(own) for _, own in groups])
+    codes[by_key] = in_groups[stable_order(keys)]
 
     spans = (entry.summary.span_ns + _BETWEEN_FILES_NS for entry in sample.entries)
     offsets = np.array(list(accumulate(spans, initial=0)), np.int64)
     columns["start"] += offsets[columns["file"]]
-    order = np.lexsort((columns["id"], columns["start"]))
+    order = by_key[stable_order(columns["start"][by_key])].astype(np.intp)
     labels = Labels(codes[order], [EventTraits(), *(shared for shared, _ in groups)])
     return Events(labels, offsets, **{name: values[order] for name, values in columns.items()})
+
+
+def _numbers(source: str, absent: Collection[str]) -> dict[str, Ints]:
+    listed = (f"coalesce({name}, -1)::BIGINT AS {name}" for name in _NUMBERS if name not in absent)
+    found = database.fetch_arrays(f"SELECT {', '.join(listed)} FROM ({source})")
+    return found | dict.fromkeys(absent, np.full(len(found["id"]), -1))
+
+
+def _traits(source: str, names: Sequence[str]) -> Iterator[tuple[EventTraits, Ints]]:
+    """Each set of traits with the keys of its events, so that a long text reaches Python once."""
+    listed = prefix(map(identifier, names))
+    found = database.fetch_arrays(f"""
+        SELECT {listed} list((file << {ID_BITS}) + id) AS keys FROM ({source}) GROUP BY ALL""")
+    for *values, keys in zip(*(found[name].tolist() for name in (*names, "keys")), strict=True):
+        yield EventTraits(**dict(zip(names, values, strict=True))), keys
 
 
 def matching(sample: SampledSteps, events: Events, selection: Selection) -> Flags:
@@ -146,8 +179,8 @@ def matching(sample: SampledSteps, events: Events, selection: Selection) -> Flag
     return events.flags(matches[matches >= 0])
 
 
-def _query(sample: SampledSteps) -> str:
-    """One row for all events with the same traits, so that a long text reaches Python once."""
+def _sources(sample: SampledSteps) -> tuple[str, str]:
+    """The sample's kernels, and its host events."""
     store, files, windows = sample.store, sample.files, sample.windows
     on_host = any_of(
         f"(file_index = {w.file} AND start_ns BETWEEN {w.start} AND {w.host_end})" for w in windows
@@ -161,22 +194,16 @@ def _query(sample: SampledSteps) -> str:
     earliest, latest = min(2 * w.start - w.end for w in windows), max(w.end for w in windows)
     bounds = f"start_ns BETWEEN {earliest} AND {latest}"
     cpu_only = [index for index, entry in enumerate(sample.entries) if entry.summary.cpu_only]
-    numbers = ", ".join(f"coalesce({name}, -1)::BIGINT" for name in _NUMBERS)
-    return f"""
-        WITH events AS (
-            SELECT 'kernel' AS "table", kind, short_name, category, graphed, device, grid,
-                occupancy, input_shapes AS shapes, input_types AS types, forward_op,
-                forward_id AS forward, compute_type, cost_is_bound, stream, flops, bytes,
-                direction, pageable, coalesce(cost_id, op_id) AS operator, {_IN_EVERY_TABLE}
-            FROM {store.kernels(files)}
-            WHERE {bounds} AND {on_device} AND duration_ns IS NOT NULL
-                AND NOT coalesce({one_of("file_index", cpu_only)}, false)
-            UNION ALL BY NAME
-            SELECT type AS "table", api AS kind, thread, last_id, {_IN_EVERY_TABLE}
-            FROM {store.host(files)} WHERE {bounds} AND {on_host})
-        SELECT "table", kind, phase, owner, folded, source, op, name,
-            coalesce(COLUMNS(['short_name', 'category', 'device', 'thread', 'grid']), ''),
-            coalesce(COLUMNS(['shapes', 'types', 'forward_op', 'compute_type', 'direction']), ''),
+    kernels = f"""
+        SELECT 'kernel' AS "table", kind, short_name, category, device, grid, forward_op,
+            input_shapes AS shapes, input_types AS types, compute_type, direction,
             coalesce(COLUMNS(['graphed', 'cost_is_bound', 'pageable']), false),
-            coalesce(occupancy, 0) AS occupancy, flatten(list([{numbers}])) AS numbers
-        FROM events GROUP BY ALL"""
+            coalesce(occupancy, 0) AS occupancy, forward_id AS forward, stream, flops, bytes,
+            coalesce(cost_id, op_id) AS operator, {_IN_EVERY_TABLE}
+        FROM {store.kernels(files)}
+        WHERE {bounds} AND {on_device} AND duration_ns IS NOT NULL
+            AND NOT coalesce({one_of("file_index", cpu_only)}, false)"""
+    host = f"""
+        SELECT type AS "table", api AS kind, thread, last_id, {_IN_EVERY_TABLE}
+        FROM {store.host(files)} WHERE {bounds} AND {on_host}"""
+    return kernels, host

@@ -127,7 +127,10 @@ class Graph:
     def __init__(self, recorded: Ints, nodes: Ints, edges: Edges, spans: Spans) -> None:
         """``nodes`` has them all, lane by lane."""
         self.recorded, self.edges, self.spans = recorded, edges, spans
-        self._waits = np.flatnonzero(spans.kind == Kind.WAIT)
+        self.spans_by_kind = {kind: np.flatnonzero(spans.kind == kind) for kind in Kind}
+        self._waits = self.spans_by_kind[Kind.WAIT]
+        self.first_spans = np.append(0, np.bincount(spans.edge, None, len(edges.source)).cumsum())
+        """Of each edge, and then the number of spans."""
         self._fixed = (edges.fixed + edges.clock).astype(np.float64)
         self.is_used: Flags = np.ones(len(edges.source), bool)
         """False for an inferred edge that would close a circle."""
@@ -162,8 +165,8 @@ class Subgraph:
         is_needed = whole.schedule.needed_by(nodes)
         is_kept = whole.is_used & is_needed[whole.edges.target]
         self._recorded, self._nodes = whole.recorded, np.flatnonzero(is_needed)
-        self._spans = np.flatnonzero(is_kept[whole.spans.edge])
-        edges, spans = _rows(whole.edges, np.flatnonzero(is_kept)), _rows(whole.spans, self._spans)
+        self.spans = np.flatnonzero(is_kept[whole.spans.edge])
+        edges, spans = _rows(whole.edges, np.flatnonzero(is_kept)), _rows(whole.spans, self.spans)
         number, in_lanes = np.cumsum(is_needed) - 1, whole.schedule.nodes
         edges.source, edges.target = number[edges.source], number[edges.target]
         spans.edge = np.cumsum(is_kept)[spans.edge] - 1
@@ -171,8 +174,8 @@ class Subgraph:
         self._graph = Graph(whole.recorded[self._nodes], in_lanes, edges, spans)
 
     def times(self, lengths: Floats, factors: Floats) -> Floats:
-        """Takes and gives the whole graph's. The other nodes come as they were recorded."""
+        """Takes those of ``spans``. Gives the whole graph's, of which the rest are as recorded."""
         times = self._recorded.astype(np.float64)
-        weights = self._graph.weights(lengths[self._spans], factors[self._spans])
+        weights = self._graph.weights(lengths, factors)
         times[self._nodes] = self._graph.schedule.times(weights)
         return times

@@ -46,9 +46,11 @@ class HostTime:
     sources: list[str]
 
     def __post_init__(self) -> None:
-        start = self.spans.start
-        self.stalled = self.stalls.covered(self.thread, start, start + self.spans.length)
+        start, length = self.spans.start, self.spans.length
+        self.stalled: Ints = np.zeros(len(start), np.int64)
         """How much of each span a usual step without the profiler lacks."""
+        if len(self.stalls):
+            self.stalled = self.stalls.covered(self.thread, start, start + length)
 
     def cut(self, spans: Ints, last: Ints | None = None) -> Pieces:
         """Divides spans, or the ``last`` nanoseconds of each, wherever what filled them changes."""

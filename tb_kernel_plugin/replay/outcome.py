@@ -23,8 +23,7 @@ class Path:
 
 class Outcome:
     def __init__(self, model: Model, lengths: Floats, factors: Floats) -> None:
-        self._model = model
-        self.lengths = lengths * factors
+        self._model, self._unchanged, self._factors = model, lengths, factors
         self._weights = model.graph.weights(lengths, factors)
         self.times = model.graph.schedule.times(self._weights)
         self.walls = self.times[model.steps.end] - self.times[model.steps.start]
@@ -43,6 +42,10 @@ class Outcome:
         self.walls = np.maximum(self.walls, transfers)
 
     @cached_property
+    def lengths(self) -> Floats:
+        return self._unchanged * self._factors
+
+    @cached_property
     def binding(self) -> Ints:
         """For each node, the edge that it came with, or -1. Of several, the one added first."""
         graph = self._model.graph
@@ -58,22 +61,20 @@ class Outcome:
 
     @cached_property
     def span_starts(self) -> Floats:
-        edge, edges = self._model.graph.spans.edge, self._model.graph.edges
-        before = np.cumsum(self.lengths) - self.lengths
-        return self.times[edges.source[edge]] + before - before[self._first_spans[edge]]
-
-    @cached_property
-    def _first_spans(self) -> Ints:
         graph = self._model.graph
-        return np.searchsorted(graph.spans.edge, np.arange(len(graph.edges.source) + 1))
+        before = np.cumsum(self.lengths) - self.lengths
+        counts = np.diff(graph.first_spans)
+        first = before.take(graph.first_spans[:-1], mode="clip")
+        return np.repeat(self.times[graph.edges.source], counts) + before - np.repeat(first, counts)
 
     @cached_property
     def _way_back(self) -> WayBack:
         return WayBack(self._model.graph, self.binding, self._weights)
 
-    def critical_path(self, steps: Ints) -> Path:
-        """For each of these steps, what its end waited for, back to where its time begins."""
-        ends = self._model.steps.end
+    @cached_property
+    def path(self) -> Path:
+        """For each counted step, what its end waited for, back to where its time begins."""
+        steps, ends = np.flatnonzero(self._model.steps.counted), self._model.steps.end
         parts = [self.leading_to(int(ends[step]), self.walls[step]) for step in steps.tolist()]
         return Path(
             span=np.concatenate([spans for spans, _ in parts]),
@@ -84,7 +85,8 @@ class Outcome:
     def leading_to(self, node: int, length: float) -> tuple[Ints, Floats]:
         """The spans that fill the last ``length`` of time before a node, and how much each does."""
         edges, distances = self._way_back.walk(node, length)
-        first, after = self._first_spans[edges], self._first_spans[edges + 1]
+        first_spans = self._model.graph.first_spans
+        first, after = first_spans[edges], first_spans[edges + 1]
         counts = after - first
         spans = np.repeat(after - 1 + np.cumsum(counts) - counts, counts) - np.arange(counts.sum())
         # How far back each span begins. An edge's fixed time is charged to no span of its own.

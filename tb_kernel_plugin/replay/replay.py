@@ -46,6 +46,7 @@ class Replay:
         self.unchanged = Change.none(model)
         self._lengths = model.graph.spans.length.astype(np.float64)
         self._is_backlog = take(model.is_backlog, model.graph.spans.event, False)
+        self._backlog = np.flatnonzero(self._is_backlog)
         self._meeting = np.unique(model.window[model.matches.kernel])
         self._first = np.flatnonzero(run_starts(model.steps.window))
         """The first step of each window."""
@@ -72,10 +73,14 @@ class Replay:
     @cached_property
     def baselines(self) -> list[Outcome]:
         """The unchanged run without the profiler, for each of ``unprofiled.lengths``."""
-        return self.outcomes(self.unchanged)
+        return [self.run(lengths, self.unchanged) for lengths in self.unprofiled.lengths]
 
-    def outcomes(self, change: Change) -> list[Outcome]:
-        return [self.run(lengths, change) for lengths in self.unprofiled.lengths]
+    def outcomes(self, change: Change, likeliest: Outcome | None = None) -> list[Outcome]:
+        """``likeliest`` is the first of them, if that has been run."""
+        if change.is_none:
+            return self.baselines
+        first, *others = self.unprofiled.lengths
+        return [likeliest or self.run(first, change), *(self.run(one, change) for one in others)]
 
     def predict(self, change: Change) -> Prediction:
         outcomes = self.outcomes(change)
@@ -83,7 +88,9 @@ class Replay:
         return Prediction(outcomes[0], savings)
 
     def run(self, lengths: Floats, change: Change) -> Outcome:
-        lengths = self._begun_together(self._with_lead(lengths, change.factors), change.factors)
+        lengths = self._with_lead(lengths, change.factors)
+        if len(self._meeting) and len(self._backlog):
+            self._begin_together(lengths, change.factors)  # With a backlog, they are a copy.
         outcome = Outcome(self.model, lengths, change.factors)
         outcome.hide(change.hidden, lengths)
         return outcome
@@ -94,9 +101,9 @@ class Replay:
         Left as recorded, that lead would colour the first steps. It shrinks as far as the run now
         builds less of one, and grows by what the profiler had cost it.
         """
-        spans = self.model.graph.spans
+        graph, queued = self.model.graph, self._backlog
         is_corrected = (lengths != self._lengths).any()
-        if not is_corrected and not self._is_backlog.any():
+        if not is_corrected and not len(queued):
             return lengths
         recorded, lead = self._recorded_leads, self._leads(lengths, factors)
         backlog = np.maximum(self.model.steps.backlog, 1)
@@ -104,11 +111,12 @@ class Replay:
             1 - self._in_step(backlog * (1 - np.minimum((lead + 1) / (recorded + 1), 1))) / backlog
         )
         result = lengths.copy()
-        result[self._is_backlog] *= kept[self.model.window[spans.event[self._is_backlog]]]
+        result[queued] *= kept[self.model.window[graph.spans.event[queued]]]
         if is_corrected and (lead > recorded).any():
             if (factors != 1).any():
                 lead = np.minimum(lead, self._unchanged_leads[id(lengths)])
-            result[spans.kind == Kind.LEAD] = self._in_step(np.maximum(lead - recorded, 0))
+            leads = graph.spans_by_kind[Kind.LEAD]
+            result[leads] = self._in_step(np.maximum(lead - recorded, 0))
         return result
 
     def _in_step(self, shifts: Floats) -> Floats:
@@ -116,22 +124,19 @@ class Replay:
         shifts[self._meeting] = shifts[self._meeting].min(initial=np.inf)
         return shifts
 
-    def _begun_together(self, lengths: Floats, factors: Floats) -> Floats:
+    def _begin_together(self, lengths: Floats, factors: Floats) -> None:
         """Collectives launched before the recording are not matched, yet kept the ranks in step.
 
         Without them a rank could begin early, only to wait in its first step. So that step gains
         as much on each rank as on the one where it gains most.
         """
-        if not len(self._meeting) or not self._is_backlog.any():
-            return lengths
         graph, steps, first = self.model.graph, self.model.steps, self._first[self._meeting]
-        moved = self._first_steps.times(lengths, factors) - graph.recorded
+        own = self._first_steps.spans
+        moved = self._first_steps.times(lengths[own], factors[own]) - graph.recorded
         growth = moved[steps.end[first]] - moved[steps.start[first]]
-        leads = np.flatnonzero(graph.spans.kind == Kind.LEAD)[self._meeting]
-        result = lengths.copy()
+        leads = graph.spans_by_kind[Kind.LEAD][self._meeting]
         for _, together in groups(self._moments[first]):
-            result[leads[together]] += growth[together] - growth[together].min()
-        return result
+            lengths[leads[together]] += growth[together] - growth[together].min()
 
     @cached_property
     def _recorded_leads(self) -> Floats:
@@ -149,14 +154,13 @@ class Replay:
 
     def _leads(self, lengths: Floats, factors: Floats) -> Floats:
         """How far the host gets ahead in each window's first step, starting from an empty queue."""
-        steps = self.model.steps
-        times = self._first_steps.times(np.where(self._is_backlog, 0, lengths), factors)
+        steps, own = self.model.steps, self._first_steps.spans
+        times = self._first_steps.times(lengths[own] * ~self._is_backlog[own], factors[own])
         return np.maximum(times[steps.end[self._first]] - times[steps.host_end[self._first]], 0)
 
     @cached_property
     def unexplained(self) -> Floats:
         """For each counted step, the time on its critical path for which no cause is known."""
-        counted = self.model.steps.counted
-        path = self.recorded.critical_path(np.flatnonzero(counted))
+        counted, path = self.model.steps.counted, self.recorded.path
         kinds = take(self.model.graph.spans.kind, path.span, Kind.UNEXPLAINED)
         return sums(path.step, path.duration * (kinds == Kind.UNEXPLAINED), len(counted))

@@ -2,8 +2,8 @@
 
 Most edges lead along a lane: a thread or a stream. Take a running sum of their weights off each
 node's time, and what is left, its level, changes only where another edge comes in, and then only
-rises. So a lane's levels are a running maximum, which NumPy takes for as long a stretch as the other
-lanes have come far enough for.
+rises. So a lane's levels are a running maximum, which NumPy takes for as long a stretch as the
+other lanes have come far enough for.
 """
 
 import heapq

@@ -6,7 +6,7 @@ import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, groups, take
 from tb_kernel_plugin.columnar.intervals import covered_until, merge_intervals
-from tb_kernel_plugin.replay.build import Model
+from tb_kernel_plugin.replay.build import Model, once_per_model
 from tb_kernel_plugin.replay.graph import Kind
 from tb_kernel_plugin.replay.outcome import Outcome
 from tb_kernel_plugin.replay.sample import SampledSteps
@@ -26,10 +26,8 @@ def find_starving(model: Model, sample: SampledSteps, outcome: Outcome) -> Starv
     events, spans, times = model.events, model.graph.spans, outcome.times.round().astype(np.int64)
     result = Starving(np.zeros(len(events)), *np.zeros((2, len(spans.edge))))
     is_launch = np.zeros(len(model.graph.edges.source), bool)
-    is_launch[spans.edge[spans.kind == Kind.LAUNCH]] = True
-    host = np.flatnonzero((spans.kind == Kind.HOST) & (model.host_time.near >= 0))
-    host = host[~_is_capturing(model, host)]
-    on_host = dict(groups(model.window[model.host_time.near[host]]))
+    is_launch[spans.edge[model.graph.spans_by_kind[Kind.LAUNCH]]] = True
+    on_host = _host_spans(model)
     for number, rows in groups(model.window[events.kernels]):
         kernels = events.kernels[rows]
         kernels = kernels[np.argsort(times[model.start_node[kernels]], kind="stable")]
@@ -48,12 +46,24 @@ def find_starving(model: Model, sample: SampledSteps, outcome: Outcome) -> Starv
             np.append(opens, busy_end).clip(opens, closes),
             np.append(busy_start, closes).clip(opens, closes),
         )
-        own = host[on_host.get(number, host[:0])]
+        own = on_host.get(number, kernels[:0])
         begin = outcome.span_starts[own].round().astype(np.int64)
         finish = begin + outcome.lengths[own].round().astype(np.int64)
+        last_gap = np.searchsorted(gaps[0], finish) - 1
+        result.gap[own] = take(gaps[1] - gaps[0], last_gap, 0)
+        in_gap = np.flatnonzero(take(gaps[1], last_gap, np.iinfo(np.int64).min) > begin)
+        own, begin, finish = own[in_gap], begin[in_gap], finish[in_gap]
         result.during[own] = covered_until(*gaps, finish) - covered_until(*gaps, begin)
-        result.gap[own] = take(gaps[1] - gaps[0], np.searchsorted(gaps[0], finish) - 1, 0)
     return result
+
+
+@once_per_model
+def _host_spans(model: Model) -> dict[int, Ints]:
+    """Those that can leave the device idle, by window."""
+    near, host = model.host_time.near, model.graph.spans_by_kind[Kind.HOST]
+    host = host[near[host] >= 0]
+    host = host[~_is_capturing(model, host)]
+    return {number: host[rows] for number, rows in groups(model.window[near[host]])}
 
 
 def _is_capturing(model: Model, host: Ints) -> Flags:
@@ -63,6 +73,8 @@ def _is_capturing(model: Model, host: Ints) -> Flags:
         events.calls,
         lambda call: "StreamBeginCapture" in call.name or "StreamEndCapture" in call.name,
     )
+    if not len(marks):
+        return np.zeros(len(host), bool)
     latest = take(marks, np.searchsorted(events.start[marks], spans.start[host], "right") - 1)
     same_file = take(events.file, latest) == events.file[model.host_time.near[host]]
     return events.test(latest, lambda call: "Begin" in call.name) & same_file

@@ -50,11 +50,12 @@ def find_stream_waits(streams: Streams, recorded: RecordedWaits) -> Pairs:
     events = streams.events
     calls = events.having(events.calls, is_stream_wait)
     is_known = events.test(recorded.call, is_stream_wait) & (recorded.record >= 0)
-    unknown = np.setdiff1d(calls, recorded.call[is_known])
+    unknown = calls[~events.flags(recorded.call[is_known])[calls]]
+    has_none = np.bincount(streams.window[calls], minlength=len(streams.gap)) == 0
     found = [
         _from_sync_events(streams, recorded, is_known),
         _from_calls(streams, unknown),
-        _inputs_of_collectives(streams, np.setdiff1d(streams.window, streams.window[calls])),
+        _inputs_of_collectives(streams, np.flatnonzero(has_none)),
     ]
     awaited, waiting = _possible(streams, *map(np.concatenate, zip(*found, strict=True)))
     more = _from_timing(streams, awaited, waiting)

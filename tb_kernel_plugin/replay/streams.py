@@ -116,7 +116,7 @@ class Streams:
         launched = kernels[self.launch[kernels] >= 0]
         queued = kernels[self.previous[kernels] >= 0]
         loose = kernels[(self.launch[kernels] < 0) & (self.previous[kernels] < 0)]
-        loose = np.setdiff1d(loose, waiting)
+        loose = loose[~events.flags(waiting)[loose]]
         target = np.concatenate([launched, queued, waiting, loose])
         before = self.end_node[np.append(self.previous[queued], awaited)]
         handed = self._handed_over(launched, blocks_host)

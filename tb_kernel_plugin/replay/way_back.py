@@ -23,7 +23,7 @@ class WayBack:
         self._stretch_start = np.flatnonzero(turns)[np.cumsum(turns) - 1]
 
     def walk(self, node: int, length: float) -> tuple[Ints, Floats]:
-        """The edges that fill ``length`` before a node, latest first, and how far back each begins."""
+        """The edges that fill ``length`` before a node, latest first, and how far each reaches."""
         lasts, counts, distance = [], [], 0.0
         while distance < length + 1:  # Beyond any rounding. What is too much is cut off below.
             last = self._place.item(node)

@@ -1,6 +1,7 @@
 """Convolutions on NCHW tensors, with the batch norms that the same layout slows."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -87,9 +88,15 @@ def _call_count(events: Events, kernels: Ints) -> int:
     return len(np.unique(events.key(kernels, events.operator)))
 
 
+@lru_cache(maxsize=256)
+def _mentions(names: str, pattern: re.Pattern[str]) -> bool:
+    """Kernels' names are long, and the same for each call of a layer."""
+    return pattern.search(names) is not None
+
+
 def _batch_norm(events: Events, norm: Call, after: list[Call], rate: float) -> dict[int, float]:
     names = " ".join(events.labels[row].name for row in norm.kernels)
-    if _CHANNELS_LAST.search(names) or (norm.inputs and len(norm.inputs[0].shape) < 4):
+    if _mentions(names, _CHANNELS_LAST) or (norm.inputs and len(norm.inputs[0].shape) < 4):
         return {}
     if norm.inputs and norm.inputs[0].nbytes and rate > 0:
         one_tensor = norm.inputs[0].nbytes / rate
@@ -99,7 +106,7 @@ def _batch_norm(events: Events, norm: Call, after: list[Call], rate: float) -> d
         return {}
     backward = [row for row in norm.backward if events.labels[row].category == "normalization"]
     left: dict[int, float] = {}
-    forward_tensors = 3 if _STATISTICS.search(names) else 2
+    forward_tensors = 3 if _mentions(names, _STATISTICS) else 2
     for rows, count in ((norm.kernels, forward_tensors), (backward, _BACKWARD_TENSORS)):
         times = events.duration[rows]
         time = count * one_tensor / _SHARE_OF_STREAMING_RATE
