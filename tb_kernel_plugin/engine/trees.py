@@ -99,6 +99,7 @@ def build_tree(
     paths = {path for path, _, _ in rows}
     _check_size(sum(path.count(grouping.separator) + 1 for path in paths), _MAX_NAMES)
     root, names_in_rows = Node("total", (), -1, False, zero(), zero()), 0
+    inner_ranges: list[tuple[Node[S], Node[S]]] = []
     for path, kernel, amount in rows:
         parts = split_path(path, grouping.separator)
         keys = [(name, False, length) for length, name in enumerate(parts, 1)]
@@ -106,7 +107,6 @@ def build_tree(
         if kernel is not None:
             keys.append((kernel, True, len(parts)))
         node = root
-        node.inclusive.update(amount)
         for key in keys:
             name, is_kernel, length = key
             if key not in node.children:
@@ -114,10 +114,17 @@ def build_tree(
                 _check_size(names_in_rows, _MAX_NAMES_IN_ROWS)
                 child = Node(name, parts[:length], node.depth + 1, is_kernel, zero(), zero())
                 node.children[key] = child
+                if not is_kernel:
+                    inner_ranges.append((node, child))
             node = node.children[key]
-            node.inclusive.update(amount)
             if length == len(parts):
                 node.own.update(amount)
+            if is_kernel:
+                node.inclusive.update(amount)
+    # From the inside out, so that a row is added once and not at each level above it.
+    for outer, inner in reversed(inner_ranges):
+        inner.inclusive.update(inner.own)
+        outer.inclusive.update(inner.inclusive)
     return root
 
 

@@ -44,8 +44,9 @@ def pair_rows(
     pairs: dict[Key, Pair] = defaultdict(Pair)
     for side_name, side in zip(SIDE_NAMES, (before, after), strict=True):
         graphs = GraphNames(side)
+        # A sum is a HUGEINT, and those reach Python slowly.
         for *values, file, steps, durations, idle, count in database.fetch(f"""
-            SELECT {names} file, list(step), list(duration), sum(idle), sum(count) FROM (
+            SELECT {names} file, list(step), list(duration::BIGINT), sum(idle), sum(count) FROM (
                 SELECT {names} file, step, coalesce(sum(duration), 0), sum(idle), sum(count)
                 FROM ({metric.amounts(side, stored)}) AS amounts({fields}) GROUP BY ALL
             ) AS per_step({fields}) GROUP BY ALL"""):
