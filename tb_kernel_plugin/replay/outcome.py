@@ -7,6 +7,7 @@ import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, factorize, sums
 from tb_kernel_plugin.replay.build import Model
+from tb_kernel_plugin.replay.way_back import WayBack
 
 
 @dataclass
@@ -22,10 +23,9 @@ class Path:
 
 class Outcome:
     def __init__(self, model: Model, lengths: Floats, factors: Floats) -> None:
-        self._model = model
-        self.lengths = lengths * factors
+        self._model, self._unchanged, self._factors = model, lengths, factors
         self._weights = model.graph.weights(lengths, factors)
-        self.times = np.array(model.graph.schedule.times(self._weights))
+        self.times = model.graph.schedule.times(self._weights)
         self.walls = self.times[model.steps.end] - self.times[model.steps.start]
         self.is_held_by_hidden = np.zeros(len(self.walls), bool)
 
@@ -42,35 +42,39 @@ class Outcome:
         self.walls = np.maximum(self.walls, transfers)
 
     @cached_property
+    def lengths(self) -> Floats:
+        return self._unchanged * self._factors
+
+    @cached_property
     def binding(self) -> Ints:
         """For each node, the edge that it came with, or -1. Of several, the one added first."""
         graph = self._model.graph
         source, target = graph.edges.source, graph.edges.target
-        binds = graph.is_used & (self.times[source] + self._weights >= self.times[target])
-        edges = np.flatnonzero(binds)[::-1]
+        allowed = np.where(graph.is_used, self.times[source] + self._weights, -np.inf)
+        # Not ``times``, which may be rounded otherwise once a change has made them very large.
+        latest = np.full(len(self.times), -np.inf)
+        np.maximum.at(latest, target, allowed)
+        edges = np.flatnonzero(graph.is_used & (allowed >= latest[target]))[::-1]
         binding = np.full(len(self.times), -1)
         binding[target[edges]] = edges
         return binding
 
     @cached_property
     def span_starts(self) -> Floats:
-        edge, edges = self._model.graph.spans.edge, self._model.graph.edges
-        before = np.cumsum(self.lengths) - self.lengths
-        return self.times[edges.source[edge]] + before - before[self._first_spans[edge]]
-
-    @cached_property
-    def _first_spans(self) -> Ints:
         graph = self._model.graph
-        return np.searchsorted(graph.spans.edge, np.arange(len(graph.edges.source) + 1))
+        before = np.cumsum(self.lengths) - self.lengths
+        counts = np.diff(graph.first_spans)
+        first = before.take(graph.first_spans[:-1], mode="clip")
+        return np.repeat(self.times[graph.edges.source], counts) + before - np.repeat(first, counts)
 
     @cached_property
-    def _way_back(self) -> tuple[list[int], list[int], list[float]]:
-        edges = self._model.graph.edges
-        return self.binding.tolist(), edges.source.tolist(), (self._weights - edges.clock).tolist()
+    def _way_back(self) -> WayBack:
+        return WayBack(self._model.graph, self.binding, self._weights)
 
-    def critical_path(self, steps: Ints) -> Path:
-        """For each of these steps, what its end waited for, back to where its time begins."""
-        ends = self._model.steps.end
+    @cached_property
+    def path(self) -> Path:
+        """For each counted step, what its end waited for, back to where its time begins."""
+        steps, ends = np.flatnonzero(self._model.steps.counted), self._model.steps.end
         parts = [self.leading_to(int(ends[step]), self.walls[step]) for step in steps.tolist()]
         return Path(
             span=np.concatenate([spans for spans, _ in parts]),
@@ -80,23 +84,16 @@ class Outcome:
 
     def leading_to(self, node: int, length: float) -> tuple[Ints, Floats]:
         """The spans that fill the last ``length`` of time before a node, and how much each does."""
-        binding, sources, weights = self._way_back
-        walked: list[int] = []
-        distances, distance = [], 0.0
-        while distance < length and (edge := binding[node]) >= 0:
-            walked.append(edge)
-            distance += weights[edge]
-            distances.append(distance)
-            node = sources[edge]
-        edges = np.array(walked, np.int64)
-        first, after = self._first_spans[edges], self._first_spans[edges + 1]
+        edges, distances = self._way_back.walk(node, length)
+        first_spans = self._model.graph.first_spans
+        first, after = first_spans[edges], first_spans[edges + 1]
         counts = after - first
         spans = np.repeat(after - 1 + np.cumsum(counts) - counts, counts) - np.arange(counts.sum())
         # How far back each span begins. An edge's fixed time is charged to no span of its own.
         within = self.span_starts[spans] - np.repeat(
             self.span_starts[first[counts > 0]], counts[counts > 0]
         )
-        reach = np.repeat(np.array(distances), counts) - within
+        reach = np.repeat(distances, counts) - within
         reach = np.maximum.accumulate(np.clip(np.append(reach, length), 0, length))
         durations = np.diff(reach, prepend=0)
         return np.append(spans, -1)[durations > 0], durations[durations > 0]
