@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import Ints, find_last, flags_for, rows_where, take
+from tb_kernel_plugin.columnar.arrays import Ints, among, find_last, flags_for, rows_where, take
 from tb_kernel_plugin.columnar.labels import Labels, combine, intern, lookup
 from tb_kernel_plugin.readers.naming import COLLECTIVE_PREFIX, UNNAMED_COLLECTIVE
 from tb_kernel_plugin.readers.table import DeviceKind, EventTable, HostType
@@ -50,7 +50,7 @@ def _witnesses(table: EventTable) -> tuple[Ints, Labels[str]]:
     names_one = flags_for(table.arguments, recorded_collective)
     kernels = kernels[take(names_one, device.arguments[kernels], False)]
     tells = take(flags_for(table.names, lambda name: name.startswith(_BACKEND_RANGES)), host.name)
-    tells |= (host.type == HostType.CALL) & np.isin(host.key, device.correlation[kernels])
+    tells |= (host.type == HostType.CALL) & among(host.key, device.correlation[kernels])
     rows = rows_where(tells)
     keys = np.where(host.type[rows] == HostType.CALL, host.key[rows], -1)
     launched = take(kernels, find_last(device.correlation[kernels], keys))

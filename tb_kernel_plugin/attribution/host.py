@@ -95,7 +95,10 @@ def attribute_host(
     annotation, call_stack = _inherit_stacks(own_stacks, callers)
     del own_stacks, links
     uploads = uploading_rows(table, launches.anchor)
-    phase = phases.find_phases(timeline, nodes, steps, annotation, callers.is_worker, uploads)
+    phase, (operator, modules, sources) = side_by_side(
+        partial(phases.find_phases, timeline, nodes, steps, annotation, callers.is_worker, uploads),
+        partial(_find_code, table, timeline, annotation),
+    )
     callers.inherit(phase, phases.OTHER)
     callers = callers.of_roots(timeline)
     ranges = outside_closures(timeline, nodes, annotation, phase)
@@ -107,7 +110,10 @@ def attribute_host(
     matched[recomputation.rows] = True
 
     charges = find_charges(timeline, nodes, recomputation)
-    operator = timeline.nesting.innermost(timeline.is_operator)
+    owner, (module, source) = side_by_side(
+        partial(charges.charge, ranges, move_path),
+        lambda: (charges.charge(modules, move_path), charges.charge(sources, move_source)),
+    )
     return HostContext(
         timeline=timeline,
         launches=launches,
@@ -117,15 +123,24 @@ def attribute_host(
         api=classify_calls(timeline, table.device, launches.anchor),
         phase=phase,
         annotation=annotation,
-        owner=charges.charge(ranges, move_path),
-        module=charges.charge(find_modules(table, timeline, operator, annotation), move_path),
-        source=charges.charge(find_sources(table, timeline, operator), move_source),
+        owner=owner,
+        module=module,
+        source=source,
         fused=Labels(np.broadcast_to(np.int8(0), len(timeline)), [()]),
         call_stack=call_stack,
         operator=operator,
         forward=charges.forward,
         matched=matched,
     )
+
+
+def _find_code(
+    table: EventTable, timeline: HostTimeline, annotation: Labels[Path]
+) -> tuple[Ints, Labels[Path], Labels[str]]:
+    """Each row's operator, and its module and source before it is charged to the forward pass."""
+    operator = timeline.nesting.innermost(timeline.is_operator)
+    modules = find_modules(table, timeline, operator, annotation)
+    return operator, modules, find_sources(table, timeline, operator)
 
 
 def _own_stacks(timeline: HostTimeline) -> Labels[_Stack]:

@@ -95,6 +95,14 @@ def sorted_distinct(values: Ints) -> Ints:
     return values[run_starts(values)]
 
 
+def among(values: Ints, known: Ints) -> Flags:
+    """Several times faster on ids than ``np.isin``, which sorts or hashes both sides."""
+    if not len(known):
+        return np.zeros(len(values), bool)
+    known = sorted_distinct(known)
+    return known.take(np.searchsorted(known, values), mode="clip") == values
+
+
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key in rising order, with its rows in their order."""
     order = stable_order(keys)

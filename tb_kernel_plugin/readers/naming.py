@@ -1,6 +1,7 @@
 """What the name of an event says about it, in every format."""
 
 import re
+from functools import lru_cache
 
 from tb_kernel_plugin.readers.table import DeviceKind
 
@@ -23,6 +24,7 @@ _OPERATOR = re.compile(r"(?!FSDP::)\w+::[\w:.<>]+$|triton_|detach_?$|record_para
 _PYTORCH_RANGES = ("ProfilerStep#", "Optimizer.", "enumerate(DataLoader)#")
 
 
+@lru_cache(maxsize=4096)
 def kernel_kind(kernel: str) -> DeviceKind:
     """Communication is NCCL's or RCCL's here; ``index/kinds.py`` adds other libraries' later."""
     if _COLLECTIVE.match(kernel):

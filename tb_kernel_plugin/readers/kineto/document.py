@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 from tb_kernel_plugin.logdir.formats import EVENT_PHASE, EVENTS_KEY
 from tb_kernel_plugin.readers import limits
@@ -14,6 +15,8 @@ from tb_kernel_plugin.readers.limits import Refused
 from tb_kernel_plugin.readers.raw_file import RawFile
 
 CHUNK_BYTES = 8 << 20
+_SHORT_CHUNKS = 16
+"""Later chunks are twice as long. They repeat more, but could not be shared out evenly if few."""
 _WINDOW_BYTES = 1 << 14
 _NOT_BLANK = re.compile(rb"[^\s%s]" % codecs.BOM_UTF8)
 _KEY_OVERLAP = 256
@@ -57,34 +60,40 @@ def _chunks(raw: RawFile, text: bytearray, start: int, blocks: Iterator[bytes]) 
     return _streamed(text, blocks)
 
 
+def _chunk_lengths() -> Iterator[int]:
+    return chain(repeat(CHUNK_BYTES, _SHORT_CHUNKS), repeat(2 * CHUNK_BYTES))
+
+
 def _streamed(text: bytearray, blocks: Iterator[bytes]) -> Iterator[Chunk]:
-    wanted = CHUNK_BYTES + _WINDOW_BYTES
+    lengths = _chunk_lengths()
+    least, window = next(lengths), _WINDOW_BYTES
     for block in blocks:
         text += block
-        while len(text) >= wanted:
-            end = next_event(text, CHUNK_BYTES)
+        while len(text) >= least + window:
+            end = next_event(text, least)
             if end is None:
-                wanted = CHUNK_BYTES + _widen(len(text) - CHUNK_BYTES)
+                window = _widen(len(text) - least)
                 continue
             yield Chunk(bytes(memoryview(text)[:end]), last=False)
             del text[:end]
-            wanted = CHUNK_BYTES + _WINDOW_BYTES
+            least, window = next(lengths), _WINDOW_BYTES
     yield Chunk(bytes(text), last=True)
 
 
 def _extents(raw: RawFile, path: str, start: int) -> Iterator[Chunk]:
     stream = raw.stream
     size = stream.seek(0, os.SEEK_END)
-    window = _WINDOW_BYTES
-    while start + CHUNK_BYTES + window < size:
-        stream.seek(start + CHUNK_BYTES - _KEY_OVERLAP)
+    lengths = _chunk_lengths()
+    least, window = next(lengths), _WINDOW_BYTES
+    while start + least + window < size:
+        stream.seek(start + least - _KEY_OVERLAP)
         end = next_event(stream.read(_KEY_OVERLAP + window), _KEY_OVERLAP)
         if end is None:
             window = _widen(window)
             continue
-        length = CHUNK_BYTES - _KEY_OVERLAP + end
+        length = least - _KEY_OVERLAP + end
         yield Chunk(Extent(path, start, length), last=False)
-        start, window = start + length, _WINDOW_BYTES
+        start, least, window = start + length, next(lengths), _WINDOW_BYTES
         raw.progress(start)
     yield Chunk(Extent(path, start, size - start), last=True)
     raw.progress(size)

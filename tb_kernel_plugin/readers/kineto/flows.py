@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, sorted_distinct
+from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, among
 from tb_kernel_plugin.readers.table import EventTable, FlowType, HostType
 
 Column = Callable[[str], Ints]
@@ -28,14 +28,6 @@ def repeated_flows(
         return np.zeros(len(ids), bool)
     calls = host("type") == HostType.CALL
     if flow_type == FlowType.LAUNCH:
-        return _among(ids, host("key")[calls])
+        return among(ids, host("key")[calls])
     # A call that launched nothing gets the end of a flow on its own thread.
-    return _among(ids, device("correlation")) | _among(threads, host("thread")[calls])
-
-
-def _among(values: Ints, known: Ints) -> Flags:
-    """Several times faster here than ``np.isin``, which hashes both sides."""
-    if not len(known):
-        return np.zeros(len(values), bool)
-    known = sorted_distinct(known)
-    return known[np.searchsorted(known, values).clip(max=len(known) - 1)] == values
+    return among(ids, device("correlation")) | among(threads, host("thread")[calls])

@@ -1,4 +1,4 @@
-"""Where the numbers are in each distinct layout: the text of an event with every digit made 0."""
+"""Where the numbers are in each distinct layout: the text of an event with every digit made 9."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,6 @@ VARYING = VARYING_IN_EVENT + VARYING_IN_ARGUMENTS
 _KEYS = list(dict.fromkeys(VARYING + READ_KEYS))
 _KEY_SET = binary_of([key.encode() for key in _KEYS])
 _AFTER_NUMBER = np.isin(np.arange(256), list(b",} \t\r\n"))
-_ZERO = ord("0")
 _PADDING = b"    "
 """Enough to look past a colon for a space, a quote, a sign and a digit."""
 
@@ -135,7 +134,7 @@ class _Numbers:
         start += quoted
         self.negative = characters[start] == ord("-")
         self.start = start + self.negative
-        is_digit = characters == _ZERO
+        is_digit = characters == ord("9")
         run_ends = np.append(np.flatnonzero(is_digit[:-1] > is_digit[1:]) + 1, [0, 0])
         run = np.searchsorted(run_ends[:-2], self.start, "right")
         point = run_ends[run]
@@ -157,5 +156,5 @@ def _look_up(characters: Bytes, start: Ints, end: Ints) -> Ints:
 def _mask(length: int, start: Ints, end: Ints) -> Bytes:
     edges = np.concatenate([[0], np.column_stack([start, end]).ravel(), [length]])
     kept_then_cleared = np.full(len(edges) - 1, 0xFF, np.uint8)
-    kept_then_cleared[1::2] = _ZERO
+    kept_then_cleared[1::2] = ord("0")
     return np.repeat(kept_then_cleared, np.diff(edges))

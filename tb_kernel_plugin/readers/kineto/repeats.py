@@ -1,8 +1,8 @@
 """Find the events that are the same text but for their times and ids, without parsing any.
 
 A trace repeats a few hundred such texts, so the decoder needs to see only one example of each.
-Texts are compared byte for byte: first with all digits made 0, which shows where the numbers are,
-and then with only those of the varying numbers.
+Texts are compared byte for byte: first with all digits made alike, which shows where the numbers
+are, and then with only those of the varying numbers.
 """
 
 from dataclasses import dataclass
@@ -14,10 +14,15 @@ from tb_kernel_plugin.columnar.texts import Bytes, as_binary, contents, integers
 from tb_kernel_plugin.readers.kineto.digits import WORD_BYTES
 from tb_kernel_plugin.readers.kineto.layouts import read_layouts
 
-_MOST_TEXT_BYTES = 16 << 20
+_MOST_TEXT_BYTES = 24 << 20
 _MOST_LAYOUT_BYTES = 4 << 20
 """Past either, the text is a giant event or hardly repeats, and a search only takes memory."""
-_CACHED_BYTES = 1 << 17
+_CACHED_BYTES = 1 << 18
+_CACHED_PIECES = 2048
+"""About as much as stays in the processor's cache from one step to the next."""
+_ZERO = ord("0")
+_NINES = np.full(_CACHED_BYTES, 9, np.uint8)
+"""NumPy's maximum of two arrays is many times faster than that of an array and a number."""
 _BEFORE_EVENT = np.isin(np.arange(256), list(b", \t\r\n"))
 _AFTER_OPENING = np.isin(np.arange(256), list(b'" \t\r\n'))
 _HIGHEST_BIT = np.array([byte.bit_length() - 1 for byte in range(256)])
@@ -49,11 +54,14 @@ def find_repeats(text: bytes) -> Repeats | None:
     layout_text, layout_edges = contents(by_layout.dictionary)
     if len(layout_text) > _MOST_LAYOUT_BYTES:
         return None
-    layouts = read_layouts(layout_text.tobytes(), layout_edges)
+    layouts = read_layouts((layout_text + _ZERO).tobytes(), layout_edges)
     layout = integers_of(by_layout.indices)
 
-    masks, _ = contents(as_binary(layouts.mask, layout_edges).take(by_layout.indices))
-    np.bitwise_and(characters, masks, out=blanked)
+    masks = as_binary(layouts.mask, layout_edges)
+    for first in range(0, len(layout), _CACHED_PIECES):
+        mask, _ = contents(masks.take(by_layout.indices.slice(first, _CACHED_PIECES)))
+        block = slice(edges[first], edges[first] + len(mask))
+        np.bitwise_and(characters[block], mask, out=blanked[block])
     by_text = as_binary(blanked, edges).dictionary_encode()
     example = integers_of(by_text.indices)
     example_piece = np.empty(len(by_text.dictionary), np.intp)
@@ -64,18 +72,20 @@ def find_repeats(text: bytes) -> Repeats | None:
 
 
 def _scan(characters: Bytes) -> tuple[Bytes, Ints]:
-    """The text with its digits made 0, and the last opening brace in each eight bytes."""
-    blanked = np.empty_like(characters)
+    """The text with its digits made alike, and the last opening brace in each eight bytes.
+
+    Each byte comes back less ``_ZERO``. The digits are then the lowest, so one maximum levels them.
+    """
+    shifted = np.empty_like(characters)
     brace_bits = []
     for first in range(0, len(characters), _CACHED_BYTES):
-        block = characters[first : first + _CACHED_BYTES]
-        brace_bits.append(np.packbits(block == ord("{"), bitorder="little"))
-        values = block - ord("0")
-        values *= (values < 10).view(np.uint8)
-        np.subtract(block, values, out=blanked[first : first + _CACHED_BYTES])
+        block = shifted[first : first + _CACHED_BYTES]
+        np.subtract(characters[first : first + _CACHED_BYTES], _ZERO, out=block)
+        brace_bits.append(np.packbits(block == ord("{") - _ZERO, bitorder="little"))
+        np.maximum(block, _NINES[: len(block)], out=block)
     bits = np.concatenate(brace_bits)
     words = np.flatnonzero(bits != 0)
-    return blanked, words * 8 + _HIGHEST_BIT.take(bits[words])
+    return shifted, words * 8 + _HIGHEST_BIT.take(bits[words])
 
 
 def _likely_starts(characters: Bytes, braces: Ints) -> Ints:
