@@ -110,10 +110,6 @@ def attribute_host(
     matched[recomputation.rows] = True
 
     charges = find_charges(timeline, nodes, recomputation)
-    owner, (module, source) = side_by_side(
-        partial(charges.charge, ranges, move_path),
-        lambda: (charges.charge(modules, move_path), charges.charge(sources, move_source)),
-    )
     return HostContext(
         timeline=timeline,
         launches=launches,
@@ -123,9 +119,9 @@ def attribute_host(
         api=classify_calls(timeline, table.device, launches.anchor),
         phase=phase,
         annotation=annotation,
-        owner=owner,
-        module=module,
-        source=source,
+        owner=charges.charge(ranges, move_path),
+        module=charges.charge(modules, move_path),
+        source=charges.charge(sources, move_source),
         fused=Labels(np.broadcast_to(np.int8(0), len(timeline)), [()]),
         call_stack=call_stack,
         operator=operator,

@@ -14,7 +14,7 @@ from tb_kernel_plugin.engine import Selection, database
 from tb_kernel_plugin.engine.selection import FILE_FILTERS
 from tb_kernel_plugin.engine.sql import any_of, identifier, one_of, prefix
 from tb_kernel_plugin.index.schema import HOST, ID_BITS, KERNELS
-from tb_kernel_plugin.replay.sample import SampledSteps
+from tb_kernel_plugin.replay.sample import SampledSteps, Window
 
 _BETWEEN_FILES_NS = 10**9
 _IN_EVERY_TABLE = """phase, owner, owner_folded AS folded, source, op, name, parent_id AS parent,
@@ -121,6 +121,8 @@ class Events:
         return take(self.start, self.parent_row[kernels])
 
 
+_MOST_ALTERNATIVES = 64
+"""Past so many windows, a join with them is faster than a chain of ORs."""
 _NUMBERS = [field.name for field in fields(Events) if field.name not in ("labels", "offsets")]
 _OF_HOST, _OF_KERNELS = ("last_id",), ("operator", "forward", "stream", "flops", "bytes")
 _HOST_TRAITS = ("table", "kind", "phase", "owner", "folded", "source", "op", "name", "thread")
@@ -182,13 +184,11 @@ def matching(sample: SampledSteps, events: Events, selection: Selection) -> Flag
 def _sources(sample: SampledSteps) -> tuple[str, str]:
     """The sample's kernels, and its host events."""
     store, files, windows = sample.store, sample.files, sample.windows
-    on_host = any_of(
-        f"(file_index = {w.file} AND start_ns BETWEEN {w.start} AND {w.host_end})" for w in windows
-    )
-    on_device = any_of(
-        f"""(file_index = {w.file} AND (launch_start_ns BETWEEN {w.start} AND {w.host_end}
-            OR start_ns < {w.end} AND start_ns + duration_ns > {w.start}))"""
-        for w in windows
+    on_host = _in_any(windows, "start_ns BETWEEN {opens} AND {host_closes}")
+    on_device = _in_any(
+        windows,
+        """launch_start_ns BETWEEN {opens} AND {host_closes}
+            OR start_ns < {closes} AND start_ns + duration_ns > {opens}""",
     )
     # Plain bounds let DuckDB skip row groups. What began a window before the first is not missed.
     earliest, latest = min(2 * w.start - w.end for w in windows), max(w.end for w in windows)
@@ -207,3 +207,14 @@ def _sources(sample: SampledSteps) -> tuple[str, str]:
         SELECT type AS "table", api AS kind, thread, last_id, {_IN_EVERY_TABLE}
         FROM {store.host(files)} WHERE {bounds} AND {on_host}"""
     return kernels, host
+
+
+def _in_any(windows: Sequence[Window], test: str) -> str:
+    """Whether a row passes ``test`` for a window of its file."""
+    test, names = f"(file_index = {{own}} AND ({test}))", ("own", "opens", "host_closes", "closes")
+    rows = [(w.file, w.start, w.host_end, w.end) for w in windows]
+    if len(rows) <= _MOST_ALTERNATIVES:
+        return any_of(test.format_map(dict(zip(names, row, strict=True))) for row in rows)
+    listed = ", ".join(f"({', '.join(map(str, row))})" for row in rows)
+    joined = test.format_map({name: name for name in names})
+    return f"EXISTS (FROM (VALUES {listed}) windows({', '.join(names)}) WHERE {joined})"
