@@ -95,10 +95,11 @@ def attribute_host(
     annotation, call_stack = _inherit_stacks(own_stacks, callers)
     del own_stacks, links
     uploads = uploading_rows(table, launches.anchor)
-    phase, (operator, modules, sources) = side_by_side(
+    phase, code = side_by_side(
         partial(phases.find_phases, timeline, nodes, steps, annotation, callers.is_worker, uploads),
         partial(_find_code, table, timeline, annotation),
     )
+    operator, modules, sources = code
     callers.inherit(phase, phases.OTHER)
     callers = callers.of_roots(timeline)
     ranges = outside_closures(timeline, nodes, annotation, phase)

@@ -64,7 +64,7 @@ def _discover(source: str, selection: Selection) -> Discovery:
 
 
 def _has_traces(found: Discovery, runs: Sequence[str] | None) -> bool:
-    return any(runs is None or trace.run in runs for trace in found.files)
+    return bool(found.files) and {trace.run for trace in found.files}.issuperset(runs or ())
 
 
 def rebuilt(store: Store, damaged: Sequence[IndexEntry], indexer: Indexer) -> Store:

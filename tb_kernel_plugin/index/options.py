@@ -18,7 +18,7 @@ from tb_kernel_plugin.index import schema
 from tb_kernel_plugin.index.side_inputs import SideInput, find_side_input
 from tb_kernel_plugin.metrics.costs.registry import registered_formulas
 
-INDEX_VERSION = 7
+INDEX_VERSION = 8
 """Raise it whenever the same trace would give other values. A new schema needs no new version."""
 
 

@@ -52,16 +52,24 @@ def plan(folders: Iterable[Folder]) -> Plan:
         singles, own = _sort_out(folder)
         opened.append((folder, singles))
         series += own
-    series.sort(key=lambda one: (not one.usual_for_traces, len(one.names), one.folder.relative))
-    allowance, long = OPENED_IN_FULL, []
-    for one in series:
-        if len(one.names) <= allowance:
-            allowance -= len(one.names)
-            opened.append((one.folder, one.names))
-        else:
-            long.append(one)
+    short, long = split_off_shortest(series)
+    opened += [(one.folder, one.names) for one in short]
     count = max(1, min(MAX_SAMPLES, OPENED_IN_FULL // max(1, len(long))))
     return Plan(opened, [(one, _spread(one.names, count)) for one in long])
+
+
+def split_off_shortest(series: list[Series]) -> tuple[list[Series], list[Series]]:
+    """Those that fit ``OPENED_IN_FULL`` together, and the others."""
+    allowance, short, long = OPENED_IN_FULL, [], []
+    for one in sorted(
+        series, key=lambda s: (not s.usual_for_traces, len(s.names), s.folder.relative)
+    ):
+        if len(one.names) <= allowance:
+            allowance -= len(one.names)
+            short.append(one)
+        else:
+            long.append(one)
+    return short, long
 
 
 def _sort_out(folder: Folder) -> tuple[list[str], list[Series]]:

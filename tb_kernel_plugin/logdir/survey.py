@@ -1,5 +1,6 @@
 """Open the files of a logdir's folders, all of them or a sample, and judge each."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -31,14 +32,22 @@ def survey(folders: list[Folder], *, is_remote: bool, open_all: bool) -> Survey:
     _open(found, [*plan.opened, *((one.folder, names) for one, names in plan.sampled)], is_remote)
     hits = (Content.TRACE, Content.CUT_OFF_TRACE)
     traces = {file.relative for file, verdict in found.judged if verdict.content in hits}
+    runs = {trace[: trace.rfind("/") + 1] for trace in traces}
     with_traces = []
+    beside_traces: dict[str, list[Series]] = defaultdict(list)
     for series, samples in plan.sampled:
         taken = set(samples)
         rest = [name for name in series.names if name not in taken]
         if any(series.folder.relative + name in traces for name in samples):
             with_traces.append((series.folder, rest))
         elif rest:
-            found.unopened.append(Series(series.folder, rest, series.usual_for_traces))
+            relative = series.folder.relative
+            left = beside_traces[relative] if relative in runs else found.unopened
+            left.append(Series(series.folder, rest, series.usual_for_traces))
+    # Each run has an allowance of its own, so that other folders do not decide what it holds.
+    for short, long in map(sampling.split_off_shortest, beside_traces.values()):
+        with_traces += [(series.folder, series.names) for series in short]
+        found.unopened.extend(long)
     _open(found, with_traces, is_remote)
     return found
 

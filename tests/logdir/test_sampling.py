@@ -132,3 +132,20 @@ def test_one_more_checkpoint_is_no_new_revision_in_the_tab(tmp_path):
     training_trace().write(tmp_path / "logs" / "later")
     assert client.wait(".", lambda status: "later" in status["runs"])["run"]["revision"] == revision
     client.wait("later")
+
+
+def test_other_folders_do_not_decide_what_a_run_holds(tmp_path):
+    fill(tmp_path, "data/{n}.json", 28)
+    fill(tmp_path, "run/rank{n}.prof", 25)
+    write(tmp_path, "run/rank10.prof")
+    write(tmp_path, "run/out.json")
+    for runs in (None, ["run"]):
+        files = discover(str(tmp_path), runs).files
+        assert sorted(trace.file for trace in files) == ["run/out.json", "run/rank10.prof"]
+
+
+def test_each_named_run_is_searched_in_full_before_it_is_given_up(tmp_path):
+    fill(tmp_path, "hidden/step{n}.json")
+    training_trace().write(tmp_path / "hidden", "step1.json")
+    training_trace().write(tmp_path / "plain", "out.json")
+    assert set(tbk.load(tmp_path, run=["plain", "hidden"]).files()["run"]) == {"plain", "hidden"}

@@ -10,6 +10,7 @@ import pytest
 
 from tb_kernel_plugin.errors import UnreadableError
 from tb_kernel_plugin.readers.kineto import batch, collect, repeats
+from tb_kernel_plugin.readers.kineto.events import VARYING_IN_ARGUMENTS
 from tests.readers.tables import codes, content, read, rows
 
 DAMAGE = b'{}[]",:\\.-e0 \n\xff'
@@ -98,6 +99,7 @@ def test_every_repeat_of_a_damaged_event_is_counted():
         '"d\\u0075r": %d, "args": {"num_w\\u0061rps": %d, "External\\u0020id": %d}',
         '"args": {"Call stack": "\\"ts\\": %d, \\\\", "External id": %d.0, "num_warps": %d}',
         '"args": {"External id": -%d, "external id": %d, "Sequence number": %de1}',
+        '"args": {"Bytes": %d, "Addr": %d, "wait_on_cuda_event_record_corr_id": %d}',
         '"args": {"External id": %d0000000000000000, "Sequence number":  %d, "Ev Idx": %d}',
     ],
 )
@@ -117,6 +119,28 @@ def test_times_are_exact_with_any_number_of_digits(whole, decimals):
     exact = [int((Decimal(text) * 1000).to_integral_value(ROUND_HALF_EVEN)) for text in texts]
     table = read(trace([operator(1, text) for text in texts]))
     assert table.host.duration.tolist() == [time if time < 1 << 62 else 0 for time in exact]
+
+
+def test_no_event_is_described_by_the_numbers_of_another():
+    varying = ", ".join(f'"{key}": %(n)d' for key in VARYING_IN_ARGUMENTS)
+    events = [operator(n, more=f'"args": {{{varying}}}' % {"n": n}) for n in range(10, 30)]
+    table = read(trace([*events, *(event.replace("cpu_op", "kernel") for event in events)]))
+    assert table.host.key.tolist() == table.device.correlation.tolist() == list(range(10, 30))
+    assert table.arguments == []
+
+
+def test_what_looks_like_events_inside_an_event_is_not_read():
+    inner = ", ".join(operator(n) for n in range(20, 28))
+    outer = operator(10, more=f'"args": {{"children": [{inner}], "External id": 77}}')
+    table = read(trace([outer, *(operator(n) for n in range(100, 110))]))
+    assert table.host.external_id.tolist() == [77] + [-1] * 10
+    assert codes(table) == {}
+
+
+def test_a_lost_brace_leaves_later_events_to_their_examples():
+    events = [operator(1000 + n) for n in range(500)]
+    events[100] = events[100][:-1]
+    assert examples_in(b"[%s]" % ",\n".join(events).encode()) <= 8
 
 
 def mixed_events(generator):

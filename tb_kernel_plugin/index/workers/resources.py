@@ -11,7 +11,7 @@ from tb_kernel_plugin.logdir.remote import is_url
 
 _GZIP_RATIO = 14
 """Typical of profiler JSON."""
-_WORKER_BYTES = 200_000_000
+_WORKER_BYTES = 300_000_000
 _MEMORY_PER_TEXT_BYTE = 0.5
 _ASSUMED_MEMORY_BYTES = 8_000_000_000
 _CGROUP = Path("/sys/fs/cgroup")

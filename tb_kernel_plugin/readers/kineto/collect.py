@@ -17,7 +17,7 @@ from tb_kernel_plugin.readers.kineto.events import (
     Scalar,
     descriptions,
     erase_device_ids,
-    erase_operator_ids,
+    erase_varying,
     launch_only,
 )
 from tb_kernel_plugin.readers.kineto.flows import repeated_flows
@@ -190,7 +190,7 @@ class Collector:
         arguments = events.arguments()
         sequence = events.ids("Sequence number")
         external_id = _external_ids(events)
-        erase_operator_ids(arguments)
+        erase_varying(arguments)
         self.tables["host"].add(
             **self._span_columns(events),
             type=int(host_type),
@@ -294,4 +294,4 @@ def _device_and_stream(events: Batch, arguments: list[Arguments]) -> Columns:
 
 def _external_ids(events: Batch) -> Ints:
     ids = events.ids("External id")
-    return ids if ids.all() else np.where(ids, ids, events.ids("external id"))
+    return ids if ids.min() > 0 else np.where(ids > 0, ids, events.ids("external id"))

@@ -153,16 +153,20 @@ def values_of(key: str, events: list[Event]) -> list[Scalar]:
     return [getattr(holder, attribute, None) for holder in holders]
 
 
-def erase_operator_ids(arguments: list[Arguments]) -> None:
-    """Leave only what describes an operator, since defaults are not encoded."""
+def erase_varying(arguments: list[Arguments]) -> None:
+    """Leave only what describes an event and all its repeats, since defaults are not encoded."""
     for one in arguments:
         one.external_id = one.external_id_2021 = one.correlation = 0
         one.sequence = -1
+        one.wait_on_record = None
+        if isinstance(one, MemoryArguments):
+            one.memory_address = one.memory_bytes = None
+            one.memory_allocated = one.memory_reserved = None
 
 
 def erase_device_ids(arguments: list[Arguments]) -> None:
+    erase_varying(arguments)
     for one in arguments:
-        one.external_id = one.external_id_2021 = one.correlation = 0
         one.device = one.stream = None
 
 

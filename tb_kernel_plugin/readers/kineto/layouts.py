@@ -28,6 +28,8 @@ _PADDING = b"    "
 class Layouts:
     is_event: Flags
     """If it is valid JSON at all, it is exactly one event."""
+    left_open: Ints
+    """How many more objects it opens than it closes."""
     places: Ints
     """By key of ``VARYING``, field of ``Places`` and layout. An extra last layout has none."""
     mask: Bytes
@@ -60,7 +62,7 @@ def read_layouts(text: bytes, edges: Ints) -> Layouts:
     is_event[members.layout[members.escaped]] = False  # Such a key could spell any other.
     mask = _mask(len(text), numbers.start[cleared], numbers.end[cleared])
     mask[(numbers.start + numbers.digits)[cleared & (numbers.decimals > 0)]] = 0xFF  # The point.
-    return Layouts(is_event, places, mask)
+    return Layouts(is_event, syntax.left_open, places, mask)
 
 
 class _Syntax:
@@ -80,10 +82,12 @@ class _Syntax:
         at_edges = running[np.searchsorted(self.braces, edges)]
         self.depth = running[1:] - at_edges[layout]
         """After each brace."""
+        has_whole_strings = np.diff(self._first_quote) % 2 == 0
+        self.left_open = np.diff(at_edges) * has_whole_strings
         self.is_one_object = (
-            (np.diff(self._first_quote) % 2 == 0)
+            has_whole_strings
             & (self.characters[edges[:-1]] == ord("{"))
-            & (np.diff(at_edges) == 0)
+            & (self.left_open == 0)
             & (np.bincount(layout[self.depth <= 0], minlength=len(edges) - 1) == 1)
         )
 

@@ -68,7 +68,15 @@ def find_repeats(text: bytes) -> Repeats | None:
     example_piece[example] = np.arange(len(example))
 
     is_event = layouts.is_event[layout] & (edges[1:] + WORD_BYTES <= len(text))
+    is_event &= ~_is_enclosed(layouts.left_open[layout])
     return Repeats(edges, is_event, example, example_piece, layout[example_piece], layouts.places)
+
+
+def _is_enclosed(left_open: Ints) -> Flags:
+    """Whether each piece is inside an object that an earlier one opens and a later one closes."""
+    depth = np.concatenate([[0], np.cumsum(left_open)])
+    before, after = np.minimum.accumulate(depth), np.minimum.accumulate(depth[::-1])[::-1]
+    return (depth > np.maximum(before, after))[:-1]
 
 
 def _scan(characters: Bytes) -> tuple[Bytes, Ints]:
