@@ -31,9 +31,9 @@ def json_load(trace: Input) -> Measurement:
 
 
 def fastest_first(measured: Mapping[str, Measurement]) -> list[str]:
-    """The peers that have a time. One that was stopped comes after the one that it lost to."""
+    """The peers that have a time. One that was stopped lost, even to one whose median is higher."""
     timed = [peer for peer in PEER_NAMES if peer in measured and measured[peer].seconds]
-    return sorted(timed, key=lambda peer: (measured[peer].seconds, measured[peer].stopped))
+    return sorted(timed, key=lambda peer: (measured[peer].stopped, measured[peer].seconds))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from benchmarks import report
 from benchmarks.figures import FAILURE, Figures
 from benchmarks.measure import Measurement
 from benchmarks.paint import VIEWS
+from benchmarks.peers import fastest_first
 
 
 @pytest.fixture
@@ -87,3 +88,8 @@ def test_the_page_takes_new_results():
     updated = report.splice(report.splice(page, "old figures"), "new figures")
     assert "new figures" in updated and "old figures" not in updated
     assert updated.endswith(page.partition(report.END)[2])
+
+
+def test_a_stopped_peer_comes_after_the_one_that_it_lost_to():
+    race = {"hta": Measurement(66.1, stopped=True), "tracelens": Measurement(66.7, runs=3)}
+    assert fastest_first(race) == ["tracelens", "hta"]
