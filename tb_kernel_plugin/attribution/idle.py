@@ -23,6 +23,7 @@ from tb_kernel_plugin.columnar.arrays import (
     sorted_distinct,
     take,
 )
+from tb_kernel_plugin.columnar.growing import selected
 from tb_kernel_plugin.columnar.intervals import NEVER, merge_intervals
 from tb_kernel_plugin.columnar.stretches import Stretches
 from tb_kernel_plugin.readers.table import DeviceKind, HostType
@@ -61,7 +62,7 @@ class IdleTime:
     """The Python function that ran, where that is not the one around the host event."""
 
     def at(self, rows: Ints) -> "IdleTime":
-        return IdleTime(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return selected(self, rows)
 
     def summed_by(self, *keys: Ints) -> "IdleTime":
         """Each group keeps the other values of its first part."""

@@ -34,6 +34,11 @@ def renumber(ids: Ints, new_ids: list[int]) -> Ints:
     return np.array([*new_ids, MISSING], np.int32)[ids]
 
 
+def selected(table: Table, rows: Ints | Flags | slice) -> Table:
+    """A new table of these rows. For a slice, its columns are views."""
+    return type(table)(*(getattr(table, column.name)[rows] for column in fields(table)))
+
+
 def keep_rows(table: Table, keep: Flags) -> None:
     """Drop the other rows, one column at a time."""
     if not keep.all():

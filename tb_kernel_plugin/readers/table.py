@@ -17,7 +17,6 @@ from tb_kernel_plugin.columnar.growing import GrowingTable
 from tb_kernel_plugin.errors import Diagnostic
 from tb_kernel_plugin.readers.additions import CompiledMap, Holdings
 
-TIME_COLUMNS = ("start", "duration", "time")
 ID_COLUMNS = ("external_id", "correlation", "id")
 """A recorded 0 in one of these is MISSING."""
 MARK_KEYS = ("str", "annotation", "name")

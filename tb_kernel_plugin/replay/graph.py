@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tb_kernel_plugin.columnar.arrays import Flags, Floats, Ints, stable_order, sums
-from tb_kernel_plugin.replay.ordering import evaluation_order
+from tb_kernel_plugin.columnar.growing import selected
+from tb_kernel_plugin.replay.circles import without_circles
 from tb_kernel_plugin.replay.schedule import Schedule
 
 T = TypeVar("T")
@@ -106,7 +107,7 @@ class GraphBuilder:
         edges.source, edges.target = merged[edges.source], merged[edges.target]
         in_lanes = np.concatenate(self._lanes)
         nodes = np.append(in_lanes, np.delete(np.arange(self._node_count), in_lanes))
-        return Graph(self.times, nodes, edges, _rows(spans, stable_order(spans.edge)))
+        return Graph(self.times, nodes, edges, selected(spans, stable_order(spans.edge)))
 
 
 def _columns(first: Ints, *others: Ints | int) -> list[Ints]:
@@ -116,11 +117,6 @@ def _columns(first: Ints, *others: Ints | int) -> list[Ints]:
 def _joined(parts: list[T]) -> T:
     table: Any = type(parts[0])
     return table(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(table)))
-
-
-def _rows(table: T, rows: Ints) -> T:
-    kind: Any = type(table)
-    return kind(*(getattr(table, column.name).take(rows) for column in fields(kind)))
 
 
 class Graph:
@@ -139,8 +135,7 @@ class Graph:
         source, target = edges.source, edges.target
         self.schedule = Schedule(recorded, nodes, source, target, self.is_used, is_firm)
         if self.schedule.has_circle:
-            self.is_used = np.zeros(len(source), bool)
-            self.is_used[evaluation_order(recorded, source, target)] = True
+            self.is_used = without_circles(recorded, source, target)
             self.schedule = Schedule(recorded, nodes, source, target, self.is_used, is_firm)
         in_lanes = np.diff(recorded[nodes])[self.schedule.along[1:] >= 0]
         largest = np.abs(recorded).max(initial=1) + np.abs(in_lanes).sum(dtype=np.float64)
@@ -166,7 +161,7 @@ class Subgraph:
         is_kept = whole.is_used & is_needed[whole.edges.target]
         self._recorded, self._nodes = whole.recorded, np.flatnonzero(is_needed)
         self.spans = np.flatnonzero(is_kept[whole.spans.edge])
-        edges, spans = _rows(whole.edges, np.flatnonzero(is_kept)), _rows(whole.spans, self.spans)
+        edges, spans = selected(whole.edges, is_kept), selected(whole.spans, self.spans)
         number, in_lanes = np.cumsum(is_needed) - 1, whole.schedule.nodes
         edges.source, edges.target = number[edges.source], number[edges.target]
         spans.edge = np.cumsum(is_kept)[spans.edge] - 1

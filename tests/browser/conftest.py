@@ -1,6 +1,7 @@
 import pytest
 
-from tests.browser.harness import Panel, find_chromium, serve
+from benchmarks.paint import find_chromium
+from tests.browser.harness import Panel, serve
 
 
 @pytest.fixture(scope="session")

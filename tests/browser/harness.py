@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -19,11 +18,6 @@ SETTLE = """async (app) => {
         calm = app.querySelector(".activity, .loading, progress") ? 0 : calm + 1;
     }
 }"""
-
-
-def find_chromium():
-    programs = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    return next(filter(None, programs), None)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.browser.harness import Panel, find_chromium, serve
+from benchmarks.paint import find_chromium
+from tests.browser.harness import Panel, serve
 
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
 

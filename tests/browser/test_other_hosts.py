@@ -11,8 +11,9 @@ from werkzeug import Request
 from werkzeug.serving import make_server
 
 import tb_kernel_plugin as tbk
+from benchmarks.paint import find_chromium
 from tb_kernel_plugin.server import perfetto_ui
-from tests.browser.harness import Panel, find_chromium
+from tests.browser.harness import Panel
 from tests.support.trace_builder import training_trace
 
 HOST = "trainer.test"

@@ -17,7 +17,7 @@ from tb_kernel_plugin.columnar.arrays import (
     sorted_distinct,
     take,
 )
-from tb_kernel_plugin.columnar.growing import keep_rows, permute
+from tb_kernel_plugin.columnar.growing import keep_rows, permute, selected
 from tb_kernel_plugin.columnar.intervals import next_after
 from tb_kernel_plugin.readers.table import CPU, MemoryEvents
 
@@ -50,7 +50,7 @@ def device_slices(events: MemoryEvents) -> Iterator[slice]:
 
 def part(events: MemoryEvents, rows: slice) -> MemoryEvents:
     """A view, not a copy."""
-    return MemoryEvents(*(getattr(events, column.name)[rows] for column in fields(events)))
+    return selected(events, rows)
 
 
 def _mapped(events: MemoryEvents) -> Flags:

@@ -1,8 +1,7 @@
 """One event table for each rank in a file, as if each had been written to a file of its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from tb_kernel_plugin.attribution.ranks import devices, labels
 from tb_kernel_plugin.attribution.ranks.devices import Owners
 from tb_kernel_plugin.attribution.timeline import PROFILER_STEP
 from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, groups, rows_where, take
+from tb_kernel_plugin.columnar.growing import selected
 from tb_kernel_plugin.columnar.labels import Labels, intern
 from tb_kernel_plugin.errors import Diagnostic
 from tb_kernel_plugin.logdir.naming import natural_order
@@ -47,7 +47,7 @@ def split_ranks(table: EventTable) -> Iterator[EventTable]:
         tables = {}
         for name in TABLES:
             events = getattr(table, name)
-            tables[name] = _rows(events, own[name] if name in own else threads[events.thread])
+            tables[name] = selected(events, own[name] if name in own else threads[events.thread])
         offset = offsets[rank] if by_offset else (0, 0)
         # Addresses mean nothing in another process than the one whose metadata the file kept.
         holdings = table.metadata.holdings if numbers[rank] == (table.metadata.rank or 0) else None
@@ -64,10 +64,6 @@ def split_ranks(table: EventTable) -> Iterator[EventTable]:
             diagnostics=[*about_file, *_doubts(table, own["device"] & ranks.of_device.guessed)],
         )
         about_file = []
-
-
-def _rows(events: Any, flags: Flags) -> Any:
-    return replace(events, **{one.name: getattr(events, one.name)[flags] for one in fields(events)})
 
 
 def _by_label(table: EventTable) -> _Ranks | None:

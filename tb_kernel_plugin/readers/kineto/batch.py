@@ -4,12 +4,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, flags_for, missing, run_starts
+from tb_kernel_plugin.columnar.arrays import MISSING, Flags, Ints, flags_for, groups, missing
 from tb_kernel_plugin.columnar.growing import interner
 from tb_kernel_plugin.readers.kineto.decode import EventDecoder, valid_events
 from tb_kernel_plugin.readers.kineto.digits import Digits, Places
@@ -91,9 +90,9 @@ class Batch:
         """``keys`` has one for each example."""
         codes = interner()
         of_example = np.array([codes[key] for key in keys], np.int64)
-        of_example = of_example.astype(np.min_scalar_type(len(codes)))  # Sorted by radix.
-        examples, events = (_rows_by_code(c) for c in (of_example, of_example[self.example]))
-        for key, own_examples, own_events in zip(codes, examples, events, strict=True):
+        of_example = of_example.astype(np.min_scalar_type(-1 - len(codes)))  # Sorted by radix.
+        examples, events = groups(of_example), groups(of_example[self.example])
+        for key, (_, own_examples), (_, own_events) in zip(codes, examples, events, strict=True):
             yield key, self._part(own_examples, own_events)
 
     def _part(self, examples: Ints, events: Ints) -> "Batch":
@@ -173,8 +172,3 @@ def _decode_examples(text: bytes, repeats: Repeats) -> list[Event | None]:
         singles = zip(wanted.tolist(), map(valid_events, texts), strict=True)
         found = {number: single[0] for number, single in singles if single}
     return list(map(found.get, range(len(repeats.example_piece))))
-
-
-def _rows_by_code(codes: NDArray[Any]) -> list[Ints]:
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.flatnonzero(run_starts(codes[order])))[1:]

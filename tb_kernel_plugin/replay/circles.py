@@ -1,14 +1,14 @@
-"""An order of a graph's edges in which one pass over them gives every node's time."""
+"""Which edges to leave out of a graph in which nodes wait for each other in a circle."""
 
 import heapq
 
 import numpy as np
 
-from tb_kernel_plugin.columnar.arrays import Ints, stable_order
+from tb_kernel_plugin.columnar.arrays import Flags, Ints, stable_order
 
 
-def evaluation_order(recorded: Ints, source: Ints, target: Ints) -> Ints:
-    """The edges, each after all those into its source, without any that would close a circle.
+def without_circles(recorded: Ints, source: Ints, target: Ints) -> Flags:
+    """Flags the edges that lead forward, in an order that has each node after all it waits for.
 
     Recorded time would nearly do, but the host's, the devices' and the ranks' clocks disagree.
     """
@@ -41,5 +41,4 @@ def evaluation_order(recorded: Ints, source: Ints, target: Ints) -> Ints:
         ready.append(stuck)
     position = np.empty(len(recorded), np.int64)
     position[order] = np.arange(len(order))
-    forward = np.flatnonzero(position[source] < position[target])
-    return forward[stable_order(position[target[forward]])]
+    return position[source] < position[target]
